@@ -1,0 +1,1 @@
+"""The interfaces: pages, REST API and the `scimc` command."""

@@ -1,0 +1,53 @@
+"""Our methods against their originals' outputs and recorded times: python -m benchmarks.agreement [ID ...]"""
+
+import argparse
+import time
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import datasets
+from methods.core.registry import get_method, method_ids
+from methods.core.runner import run_method
+from scimc.matrices.blocks import BlockMatrix
+
+# Reference outputs that are a setting of a method, not a method.
+VARIANTS = {"dca-nb": "dca"}
+
+
+class Outcome(NamedTuple):
+    agrees: bool
+    figures: str
+    cpu_seconds: float
+
+
+def compare(name: str, dataset: str, seed: int, device: str = "cpu") -> Outcome:
+    method, study = get_method(VARIANTS.get(name, name)), datasets.load(dataset)
+    record = datasets.reference_record(name, dataset)
+    assert record is not None
+    parameters = method.parameters(**record["settings"])
+    start = time.process_time()
+    values = run_method(method, study, parameters, n_groups=len(study.groups), seed=seed, device=device).matrix.dense()
+    seconds = time.process_time() - start
+    return Outcome(*datasets.agreement(name, dataset, BlockMatrix.of(values)), seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*method_ids(), *VARIANTS])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        for dataset in ("sim", "real"):
+            if datasets.reference_record(name, dataset) is None:
+                continue
+            for seed in range(arguments.seeds):
+                with threadpool_limits(1):
+                    agrees, figures, seconds = compare(name, dataset, seed, arguments.device)
+                verdict = "agrees" if agrees else "DIFFERS"
+                print(f"{name} {dataset} seed {seed}: {verdict}: {figures}; {seconds:.3f} CPU s", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What all methods share: the record, the registry and the runner."""

@@ -1,0 +1,112 @@
+"""What a method declares and what it is handed. The form, API, command line, manual and contract tests read this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from scimc.arrays import Array, Progress, Sparse
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.units import COUNTS, Units
+
+
+class Family(StrEnum):
+    BASELINE = "No imputation"
+    SMOOTHING = "Smoothing over similar cells or genes"
+    STATISTICAL = "Statistical models"
+    LOW_RANK = "Low-rank matrices"
+    NEURAL = "Neural networks"
+
+
+class Input(StrEnum):
+    """What a method may be given beside the matrix. Never labels, times or the truth."""
+
+    N_GROUPS = "clusters"
+    BULK = "bulk"
+    NETWORK = "network"
+    METHYLATION = "methylation"
+
+
+class MethodParameters(BaseModel):
+    """The only home of a method's defaults. Fields are numbers, booleans or `Literal`s; `None` means automatic."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Shape(NamedTuple):
+    cells: int
+    genes: int
+    nonzeros: int
+
+    @property
+    def entries(self) -> int:
+        return self.cells * self.genes
+
+
+class Cost(NamedTuple):
+    """Of the method's own work on one CPU core. The runner adds what every method costs."""
+
+    seconds: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Data:
+    """Read-only. Cells come in an order that depends on their counts alone, and no gene or cell is all zero."""
+
+    matrix: Sparse  # cells by genes, float32, in the units that the method `takes`
+    totals: Array  # each cell's total count
+    genes: list[str]
+    n_groups: int | None = None
+    bulk: Array | None = None  # each gene's expected count in a cell of mean depth; the cells' mean where bulk lacks it
+    network: Sparse | None = None
+    methylation: Array | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    rng: np.random.Generator
+    device: str  # "cpu" or "cuda"
+    progress: Progress
+
+    def seed(self) -> int:
+        """A seed for a library that has a generator of its own."""
+        return int(self.rng.integers(2**31 - 1))
+
+    def part(self, start: float, stop: float) -> "Context":
+        """The context of a stage that takes progress from `start` to `stop`."""
+        return Context(self.rng, self.device, lambda share: self.progress(start + share * (stop - start)))
+
+
+@dataclass(frozen=True)
+class Imputed:
+    values: Array | Sparse | BlockMatrix  # in the units that the method `returns`
+    genes: Array | None = None  # ascending indices of the genes in `values`, if not all; the rest pass through
+    chosen: Mapping[str, int | float | str] = field(default_factory=dict)  # decided on the way, such as {"rank": 3}
+    notes: tuple[str, ...] = ()  # sentences for the user
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    id: str
+    label: str
+    family: Family
+    summary: str  # the idea, in one sentence for a biologist
+    citation: str
+    run: Callable[[Data, Any, Context], Imputed]  # raises NotApplicable for data that it cannot handle
+    cost: Callable[[Shape, Any], Cost]
+    parameters: type[MethodParameters] = MethodParameters
+    takes: Units = COUNTS
+    returns: Units = COUNTS
+    needs: frozenset[Input] = frozenset()  # it cannot run without these
+    uses: frozenset[Input] = frozenset()  # it is given these where there are any
+    keeps_observed: bool = False  # only zeros change
+    stochastic: bool = True  # the seed matters
+    gpu: bool = False  # it honours `Context.device`
+    max_cells: int | None = None  # for a method whose definition does not scale
+    departures: tuple[str, ...] = ()  # from the original, as sentences
+    caveat: str | None = None  # a few words that go wherever the label does, such as "rebuilt from the paper"
+    version: int = 1

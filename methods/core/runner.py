@@ -1,0 +1,142 @@
+"""Runs a method fairly: it gets the input that its authors ask for, and its result comes back as counts."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from methods.core.record import Context, Data, Imputed, Input, Method, MethodParameters
+from scimc.arrays import Array, Progress, Sparse, no_progress
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.study import Bulk, Study
+from scimc.matrices.units import cell_totals
+
+
+@dataclass(frozen=True)
+class Result:
+    """`matrix` has the study's cells and genes and is linear, finite and not negative. It may be computed as read."""
+
+    matrix: BlockMatrix
+    chosen: dict[str, int | float | str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    inputs_used: frozenset[Input] = frozenset()
+
+
+def run_method(
+    method: Method,
+    study: Study,
+    parameters: MethodParameters | None = None,
+    *,
+    n_groups: int | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    progress: Progress = no_progress,
+) -> Result:
+    """Only the study's counts, bulk, network and methylation are looked at."""
+    offered = {
+        Input.N_GROUPS: n_groups,
+        Input.BULK: study.bulk,
+        Input.NETWORK: study.network,
+        Input.METHYLATION: study.methylation,
+    }
+    given = frozenset(name for name in method.needs | method.uses if offered[name] is not None)
+    if missing := method.needs - given:
+        raise NotApplicable(f"{method.label} needs an input that was not given: {', '.join(sorted(missing))}.")
+
+    cells = _canonical_order(study.counts)
+    genes = np.flatnonzero(np.bincount(study.counts.indices, study.counts.data, study.counts.shape[1]))
+    data = _prepare(method, study, cells, genes, given, n_groups)
+    context = Context(np.random.default_rng(seed), device if method.gpu else "cpu", progress)
+    imputed = method.run(data, parameters or method.parameters(), context)
+
+    covered = genes if imputed.genes is None else genes[imputed.genes]
+    notes = imputed.notes
+    if left_out := len(genes) - len(covered):
+        notes += (f"{left_out:,} of {len(genes):,} genes were left out by the method and pass through unchanged.",)
+    matrix = _as_counts(method, imputed, study.counts, cells, covered, data.totals)
+    chosen = {name: value.item() if isinstance(value, np.generic) else value for name, value in imputed.chosen.items()}
+    return Result(matrix, chosen, notes, given)
+
+
+def _canonical_order(counts: Sparse) -> Array:
+    """The cells that have counts, ordered by a hash of them, so that no result depends on the order in the file."""
+    weights = np.random.default_rng(0).random(counts.shape[1])
+    fingerprints = counts @ weights
+    hashes = (fingerprints.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)).byteswap()
+    order = np.argsort(hashes, kind="stable")
+    return order[fingerprints[order] > 0]
+
+
+def _prepare(
+    method: Method, study: Study, cells: Array, genes: Array, given: frozenset[Input], n_groups: int | None
+) -> Data:
+    counts = study.counts[cells]
+    if len(genes) < counts.shape[1]:
+        counts = counts[:, genes]
+    counts.eliminate_zeros()
+    counts.sort_indices()
+    bulk = study.bulk if Input.BULK in given else None
+    network = study.network if Input.NETWORK in given else None
+    methylation = study.methylation if Input.METHYLATION in given else None
+    return Data(
+        matrix=method.takes.apply(counts),
+        totals=cell_totals(counts),
+        genes=[study.genes[gene] for gene in genes],
+        n_groups=min(n_groups, len(cells)) if n_groups and Input.N_GROUPS in given else None,
+        bulk=None if bulk is None else _bulk_in_cell_units(bulk, genes, counts),
+        network=None if network is None else network[genes][:, genes],
+        methylation=None if methylation is None else methylation[cells],
+    )
+
+
+def _bulk_in_cell_units(bulk: Bulk, genes: Array, counts: Sparse) -> Array:
+    """The samples' mean profile, scaled so that the genes it covers add up to what they do in the mean cell."""
+    means = np.asarray(counts.mean(axis=0, dtype=np.float64))
+    samples = bulk.values[:, genes]
+    covered = ~np.isnan(samples).any(axis=0)
+    samples = samples[:, covered]
+    samples = samples[samples.sum(axis=1) > 0]
+    if not len(samples):
+        raise NotApplicable("The bulk has no counts for any gene of the cells.")
+    means[covered] = (samples / samples.sum(axis=1, keepdims=True)).mean(axis=0) * means[covered].sum()
+    return means
+
+
+def _as_counts(
+    method: Method, imputed: Imputed, counts: Sparse, cells: Array, covered: Array, totals: Array
+) -> BlockMatrix:
+    values = imputed.values if isinstance(imputed.values, BlockMatrix) else BlockMatrix.of(imputed.values)
+    if tuple(values.shape) != (len(cells), len(covered)):
+        raise NotApplicable(f"{method.label} returned {values.shape} values for {len(cells), len(covered)}.")
+    by_gene = sparse.csc_array(counts)
+    # A cell without counts was never shown to the method: it borrows a row here and is emptied below.
+    row_of_cell = np.zeros(counts.shape[0], np.intp)
+    row_of_cell[cells] = np.arange(len(cells))
+    empty_cells = np.setdiff1d(np.arange(counts.shape[0]), cells)
+
+    def read(genes: slice) -> Array:
+        start, stop, _ = genes.indices(counts.shape[1])
+        first, last = np.searchsorted(covered, (start, stop))
+        if first == last:
+            return by_gene[:, genes].toarray()
+        with np.errstate(over="ignore"):
+            block = method.returns.undo_on_block(values.read(slice(int(first), int(last))), totals)
+            block = block.astype(np.float32, copy=False)[row_of_cell]
+        if not np.isfinite(block).all():
+            raise NotApplicable(f"{method.label} did not converge on these data: some of its values are not finite.")
+        np.maximum(block, 0, out=block)
+        block[empty_cells] = 0
+        if last - first < stop - start:
+            block, some_genes = by_gene[:, genes].toarray(), block
+            block[:, covered[first:last] - start] = some_genes
+        return _without_rounding_noise(block, by_gene[:, genes].tocoo())
+
+    return BlockMatrix(counts.shape, read)
+
+
+def _without_rounding_noise(block: Array, observed: sparse.coo_array) -> Array:
+    """Give back exactly the counts that only the trip through logs and size factors changed."""
+    kept = np.abs(block[observed.row, observed.col] - observed.data) <= 1e-5 * observed.data
+    block[observed.row[kept], observed.col[kept]] = observed.data[kept]
+    return block

@@ -1,0 +1,87 @@
+"""MAGIC: diffusion over the cells' nearest-neighbour graph."""
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
+from scimc.arrays import Array, Sparse
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.units import LOG_NORMALISED, scale_cells
+from scimc.numerics.decomposition import pca
+from scimc.numerics.neighbours import nearest_neighbours
+
+SMALLEST_AFFINITY = 1e-4
+MAX_AUTOMATIC_STEPS = 20
+
+
+class Parameters(MethodParameters):
+    knn: int = Field(5, ge=1, le=500, description="The neighbour whose distance sets a cell's kernel width.")
+    decay: float = Field(1, gt=0, le=100, description="How sharply affinity falls with distance.")
+    t: int | None = Field(3, ge=1, le=100, description="Diffusion steps; automatic stops when the result settles.")
+    n_pca: int = Field(100, ge=1, le=1000, description="Principal components in which neighbours are found.")
+
+
+def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
+    expression = data.matrix
+    reduces = min(expression.shape) > parameters.n_pca
+    points = pca(expression, parameters.n_pca, context.rng) if reduces else expression.toarray()
+    context.progress(0.6)
+    walk = _random_walk(points, parameters)
+    steps = parameters.t or _steps_until_settled(walk, expression, context.rng)
+    by_gene = sparse.csc_array(expression)
+
+    def diffuse(genes: slice) -> Array:
+        block = by_gene[:, genes].toarray(order="C")
+        for _ in range(steps):
+            block = walk @ block
+        return block
+
+    return Imputed(BlockMatrix(expression.shape, diffuse), chosen={"diffusion steps": steps})
+
+
+def _random_walk(points: Array, parameters: Parameters) -> Sparse:
+    knn = max(min(parameters.knn, len(points) - 2), 0)
+    neighbours = nearest_neighbours(points, 3 * parameters.knn + 1)
+    bandwidth = np.maximum(neighbours.distances[:, [knn]], np.finfo(np.float64).eps)
+    with np.errstate(over="ignore"):
+        affinity = np.exp(-((neighbours.distances / bandwidth) ** parameters.decay))
+    kernel = neighbours.graph(np.where(affinity < SMALLEST_AFFINITY, 0, affinity))
+    kernel = sparse.csr_array(kernel + kernel.T)
+    return scale_cells(kernel, 1 / kernel.sum(axis=1))
+
+
+def _steps_until_settled(walk: Sparse, expression: Sparse, rng: np.random.Generator) -> int:
+    from scipy.spatial import procrustes
+
+    current = expression[:, rng.permutation(expression.shape[1])[:500]].toarray()
+    for step in range(1, MAX_AUTOMATIC_STEPS):
+        previous, current = current, walk @ current
+        if np.ptp(current, axis=0).max() == 0 or procrustes(previous, current)[2] < 1e-3:
+            return step + 1
+    return MAX_AUTOMATIC_STEPS
+
+
+def cost(shape: Shape, parameters: Parameters) -> Cost:
+    diffusion = 1e-9 * shape.entries * parameters.knn * (parameters.t or 8)
+    components = parameters.n_pca * (2e-9 * shape.nonzeros + 5e-11 * shape.cells**2)
+    return Cost(seconds=diffusion + components, bytes=16 * shape.nonzeros + 32 * parameters.n_pca * shape.cells)
+
+
+METHOD = Method(
+    id="magic",
+    label="MAGIC",
+    family=Family.SMOOTHING,
+    summary="Replaces each cell by an average of the cells that a short random walk reaches on a neighbour graph.",
+    citation="van Dijk et al. (2018), Cell 174:716. doi:10.1016/j.cell.2018.05.061",
+    run=impute,
+    cost=cost,
+    parameters=Parameters,
+    takes=LOG_NORMALISED,
+    returns=LOG_NORMALISED,
+    departures=(
+        "Genes are always centred before the PCA; the original skips that for sparse input.",
+        "The PCA is exact up to 600 cells or genes.",
+        "The approximate solver, which gives negative values, is left out: the exact one is quick here.",
+    ),
+)

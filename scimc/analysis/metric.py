@@ -1,0 +1,71 @@
+"""What a metric declares. Adding one is adding a decorated function to a file in `metrics/`."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from scimc.analysis import metrics
+from scimc.analysis.evaluation import Evaluation
+
+
+class Analysis(StrEnum):
+    RECOVERY = "recovery"
+    CLUSTERING = "clustering"
+    DIFFERENTIAL = "differential"
+    TRAJECTORY = "trajectory"
+
+
+class Measured(NamedTuple):
+    value: float
+    spread: float | None = None  # standard deviation over seeds or subsamples
+    baseline: float | None = None  # what the trivial answer scores
+
+
+Measure = Callable[[Evaluation], float | Measured]
+
+
+@dataclass(frozen=True)
+class Metric:
+    id: str
+    label: str
+    analysis: Analysis
+    better: Literal["higher", "lower", "nearer zero"] | None
+    explanation: str
+    measure: Measure  # raises NotApplicable where the score is undefined
+    applies: Callable[[Evaluation], bool]  # whether the job's inputs call for this score at all
+    headline: bool  # shown in the first table
+    baseline: str | None  # names the trivial answer, such as "calling every gene different"
+
+
+_DECLARED: dict[str, Metric] = {}
+
+
+def metric(
+    id: str,
+    label: str,
+    analysis: Analysis,
+    *,
+    better: Literal["higher", "lower", "nearer zero"] | None,
+    applies: Callable[[Evaluation], bool],
+    headline: bool = False,
+    baseline: str | None = None,
+) -> Callable[[Measure], Measure]:
+    """The function's docstring is the one plain sentence that users see beside the score."""
+
+    def declare(measure: Measure) -> Measure:
+        explanation = " ".join((inspect.getdoc(measure) or "").split())
+        _DECLARED[id] = Metric(id, label, analysis, better, explanation, measure, applies, headline, baseline)
+        return measure
+
+    return declare
+
+
+def all_metrics() -> list[Metric]:
+    """Light enough for the web process: the metrics' files import numba and scikit-learn only when they measure."""
+    for module in pkgutil.iter_modules(metrics.__path__, f"{metrics.__name__}."):
+        importlib.import_module(module.name)
+    return sorted(_DECLARED.values(), key=lambda declared: list(Analysis).index(declared.analysis))

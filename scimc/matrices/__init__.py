@@ -1,0 +1,1 @@
+"""Reading, writing and simulating expression matrices. In memory, cells are rows."""

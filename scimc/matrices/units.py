@@ -1,0 +1,61 @@
+"""Depth normalisation and logarithms, and their undoing."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from scimc.arrays import Array, Sparse
+
+
+def cell_totals(counts: Array | Sparse) -> Array:
+    return np.asarray(counts.sum(axis=1, dtype=np.float64))
+
+
+def scale_cells(matrix: Sparse, factors: Array) -> Sparse:
+    """A copy with each cell multiplied by its factor."""
+    scaled = matrix.astype(np.float32)
+    scaled.data *= np.repeat(factors.astype(np.float32), np.diff(scaled.indptr))
+    return scaled
+
+
+@dataclass(frozen=True)
+class Units:
+    """Counts, with each cell scaled to the total `depth` if given, then log(1 + x) to `log_base` if given."""
+
+    depth: float | Literal["median"] | None = None
+    log_base: float | None = None
+
+    def factors(self, totals: Array) -> Array:
+        """What each cell's counts are multiplied by."""
+        if self.depth is None:
+            return np.ones(len(totals), np.float32)
+        depth = np.median(totals) if self.depth == "median" else self.depth
+        return (depth / np.where(totals > 0, totals, np.inf)).astype(np.float32)
+
+    def apply(self, counts: Sparse) -> Sparse:
+        converted = scale_cells(counts, self.factors(cell_totals(counts)))
+        converted.data = self._logged(converted.data)
+        return converted
+
+    def apply_to_block(self, block: Array, totals: Array) -> Array:
+        """Convert some genes of a matrix whose cells have these totals over all genes."""
+        return self._logged(block * self.factors(totals)[:, None])
+
+    def undo_on_block(self, block: Array, totals: Array) -> Array:
+        """Turn some genes back into counts of cells with these totals."""
+        linear = block if self.log_base is None else np.expm1(block * math.log(self.log_base))
+        return linear if self.depth is None else linear / self.factors(totals)[:, None]
+
+    def _logged(self, values: Array) -> Array:
+        if self.log_base is not None:
+            np.log1p(values, out=values)
+            if self.log_base != math.e:
+                values /= math.log(self.log_base)
+        return values
+
+
+COUNTS = Units()
+NORMALISED = Units(depth="median")
+LOG_NORMALISED = Units(depth="median", log_base=math.e)

@@ -1,0 +1,107 @@
+"""k-means by Hartigan's rule, as in R: a point moves whenever that lowers the total, so no cluster ever empties."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from scimc.arrays import Array
+
+
+class Partition(NamedTuple):
+    clusters: Array
+    centres: Array
+    inertia: float
+
+
+def kmeans(
+    points: Array,
+    k: int,
+    rng: np.random.Generator,
+    *,
+    starts: int = 10,
+    seeding: Literal["spread", "random"] = "spread",
+    max_passes: int = 100,
+) -> Partition:
+    """The best of several starts. "spread" is k-means++; "random" takes k points, as R does."""
+    points = np.ascontiguousarray(points, np.float64)
+    k = min(k, len(points))
+
+    def seeds() -> Array:
+        return _spread_seeds(points, rng.random(k)) if seeding == "spread" else rng.choice(len(points), k, False)
+
+    runs = (kmeans_from(points, points[seeds()], max_passes) for _ in range(starts))
+    return min(runs, key=lambda run: run.inertia)
+
+
+def kmeans_from(points: Array, centres: Array, max_passes: int = 100) -> Partition:
+    return Partition(*_hartigan(np.ascontiguousarray(points, np.float64), np.array(centres, np.float64), max_passes))
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _squared_distance(points: Array, i: int, others: Array, j: int) -> float:
+    total = 0.0
+    for d in range(points.shape[1]):
+        total += (points[i, d] - others[j, d]) ** 2
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _spread_seeds(points: Array, uniforms: Array) -> Array:
+    seeds = np.empty(len(uniforms), np.int64)
+    nearest = np.ones(len(points))
+    for s in range(len(uniforms)):
+        cumulative = np.cumsum(nearest)
+        seeds[s] = min(np.searchsorted(cumulative, uniforms[s] * cumulative[-1]), len(points) - 1)
+        for i in range(len(points)):
+            distance = _squared_distance(points, i, points, seeds[s])
+            nearest[i] = distance if s == 0 else min(nearest[i], distance)
+    return seeds
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _hartigan(points: Array, centres: Array, max_passes: int) -> tuple[Array, Array, float]:
+    n_points, k = len(points), len(centres)
+    clusters = np.zeros(n_points, np.int64)
+    sizes = np.zeros(k)
+    sums = np.zeros_like(centres)
+    for i in range(n_points):
+        least = _squared_distance(points, i, centres, 0)
+        for c in range(1, k):
+            distance = _squared_distance(points, i, centres, c)
+            if distance < least:
+                least, clusters[i] = distance, c
+        sizes[clusters[i]] += 1
+        for d in range(points.shape[1]):
+            sums[clusters[i], d] += points[i, d]
+    for c in range(k):
+        for d in range(points.shape[1]):
+            if sizes[c]:
+                centres[c, d] = sums[c, d] / sizes[c]
+
+    for _ in range(max_passes):
+        moved = False
+        for i in range(n_points):
+            home = best = clusters[i]
+            if sizes[home] == 1:
+                continue
+            least = _squared_distance(points, i, centres, home) * sizes[home] / (sizes[home] - 1)
+            for c in range(k):
+                if c != home:
+                    cost = _squared_distance(points, i, centres, c) * sizes[c] / (sizes[c] + 1)
+                    if cost < least:
+                        least, best = cost, c
+            if best != home:
+                moved, clusters[i] = True, best
+                sizes[home] -= 1
+                sizes[best] += 1
+                for d in range(points.shape[1]):
+                    centres[home, d] += (centres[home, d] - points[i, d]) / sizes[home]
+                    centres[best, d] += (points[i, d] - centres[best, d]) / sizes[best]
+        if not moved:
+            break
+
+    inertia = 0.0
+    for i in range(n_points):
+        inertia += _squared_distance(points, i, centres, clusters[i])
+    return clusters, centres, inertia
