@@ -1,4 +1,4 @@
-"""A dense cells-by-genes matrix that is never whole in memory: it is made, stored and read a block of genes at a time."""
+"""A dense cells-by-genes matrix that is never whole in memory: made, stored and read in blocks of genes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
