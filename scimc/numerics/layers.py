@@ -1,0 +1,24 @@
+"""Layers that several networks share. Build them on the CPU and then move them, so that all devices start alike."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+
+def glorot_linear(n_in: int, n_out: int, *, bias: bool = True) -> nn.Linear:
+    """A dense layer that starts as TensorFlow's and Keras's do."""
+    layer = nn.Linear(n_in, n_out, bias=bias)
+    nn.init.xavier_uniform_(layer.weight)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def dropped(values: Tensor, share: float) -> Tensor:
+    """Dropout, from uniform draws: torch's Bernoulli draws are several times slower on a CPU."""
+    return values * torch.rand_like(values).ge_(share).div_(1 - share) if share else values
+
+
+def some_outputs(layer: nn.Linear, inputs: Tensor, outputs: slice) -> Tensor:
+    """`layer(inputs)[:, outputs]` without computing the others."""
+    return linear(inputs, layer.weight[outputs], layer.bias[outputs])
