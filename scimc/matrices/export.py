@@ -1,0 +1,186 @@
+"""Downloads, as streams of bytes made a few genes at a time.
+
+Results arrive linear and in the study's cells and genes. They leave on the input's scale, with the all-zero genes and
+cells that were set aside back in their places.
+"""
+
+import io
+import json
+import math
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from isal import isal_zlib
+from scipy import sparse
+
+from scimc.arrays import Array, spans
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.spreadsheet import csv_field, table_csv
+from scimc.matrices.store import AsRead, Contents, load_contents
+from scimc.matrices.units import LOG_NORMALISED
+
+BLOCK_ENTRIES = 1_000_000
+MIN_CELLS_OF_A_GENE = 2
+GZIP_FRAMING = 31
+
+
+def csv_chunks(folder: Path, matrix: BlockMatrix, *, compress: bool) -> Iterator[bytes]:
+    contents = load_contents(folder)
+    return _csv(contents.genes.names, contents.cells.names, _restored(contents, matrix), compress)
+
+
+def as_read_csv_chunks(folder: Path, *, compress: bool) -> Iterator[bytes]:
+    """The analysed genes and cells, with the values that the file had."""
+    contents = load_contents(folder)
+    return _csv(contents.genes.kept_names, contents.cells.kept_names, _as_read(folder, contents), compress)
+
+
+def preprocessed_csv_chunks(folder: Path, *, compress: bool) -> Iterator[bytes]:
+    """Genes seen in at least two cells; cells scaled to the median total over those genes; then log(1 + x)."""
+    contents = load_contents(folder)
+    n_cells_seen = np.diff(AsRead(folder, len(contents.cells.names)).indptr)
+    genes = np.flatnonzero(n_cells_seen >= MIN_CELLS_OF_A_GENE)
+
+    def counts() -> Iterator[Array]:
+        for block in _as_read(folder, contents, genes):
+            yield block if contents.log_base is None else np.expm1(block * math.log(contents.log_base))
+
+    def preprocessed() -> Iterator[Array]:
+        totals = sum((block.sum(axis=0, dtype=np.float64) for block in counts()), np.zeros(len(contents.cells.kept)))
+        for block in counts():
+            yield LOG_NORMALISED.apply_to_block(block.T, totals).T.astype(np.float32)
+
+    return _csv([contents.genes.names[gene] for gene in genes], contents.cells.kept_names, preprocessed(), compress)
+
+
+def h5ad_chunks(folder: Path, matrix: BlockMatrix, provenance: dict[str, Any]) -> Iterator[bytes]:
+    """X is the result."""
+    return _h5ad(folder, {"X": matrix}, provenance)
+
+
+def combined_h5ad_chunks(folder: Path, layers: dict[str, BlockMatrix], provenance: dict[str, Any]) -> Iterator[bytes]:
+    """X is the input, sparse, and each result is a layer."""
+    from scimc.matrices.h5ad_stream import element_names
+
+    named = zip(element_names(layers), layers.values(), strict=True)
+    return _h5ad(folder, {f"layers/{name}": matrix for name, matrix in named}, provenance)
+
+
+def mtx_chunks(folder: Path, matrix: BlockMatrix, provenance: dict[str, Any]) -> Iterator[bytes]:
+    """A zip of the folder that Seurat's Read10X and scanpy's read_10x_mtx open."""
+    contents = load_contents(folder)
+    genes, cells = ([" ".join(name.split()) for name in axis.names] for axis in (contents.genes, contents.cells))
+    members: dict[str, Iterable[bytes]] = {
+        "provenance.json": [json.dumps(provenance, indent=2, default=str).encode()],
+        "barcodes.tsv.gz": _gzipped(["".join(f"{cell}\n" for cell in cells).encode()]),
+        "features.tsv.gz": _gzipped(["".join(f"{gene}\t{gene}\tGene Expression\n" for gene in genes).encode()]),
+        "matrix.mtx.gz": _gzipped(_matrix_market(contents, matrix)),
+    }
+    if contents.labels is not None:
+        members["labels.csv"] = [table_csv(("cell", "label"), zip(cells, contents.labels, strict=True)).encode()]
+    return _zipped(members)
+
+
+def _gene_spans(contents: Contents) -> list[slice]:
+    return spans(len(contents.genes.names), BLOCK_ENTRIES // len(contents.cells.names))
+
+
+def _restored(contents: Contents, matrix: BlockMatrix) -> Iterator[Array]:
+    """A result in blocks of genes by cells, in the shape and on the scale of the input."""
+    kept_genes, kept_cells, n_cells = contents.genes.kept, contents.cells.kept, len(contents.cells.names)
+    for span in _gene_spans(contents):
+        first, stop = np.searchsorted(kept_genes, (span.start, span.stop)).tolist()
+        block = np.zeros((span.stop - span.start, n_cells), np.float32)
+        if first < stop:
+            rows = kept_genes[first:stop] - span.start
+            block[np.ix_(rows, kept_cells) if contents.cells.set_aside else rows] = matrix.read(slice(first, stop)).T
+        yield block if contents.log_base is None else np.log1p(block) / math.log(contents.log_base)
+
+
+def _as_read(folder: Path, contents: Contents, genes: Array | None = None) -> Iterator[Array]:
+    """Blocks of the given genes, or else the analysed ones, by the analysed cells."""
+    stored, cells = AsRead(folder, len(contents.cells.names)), contents.cells.kept
+    wanted = np.zeros(len(contents.genes.names), bool)
+    wanted[contents.genes.kept if genes is None else genes] = True
+    for span in _gene_spans(contents):
+        block = stored.genes(span)[wanted[span]].toarray()
+        yield block[:, cells] if contents.cells.set_aside else block
+
+
+def _csv(genes: list[str], cells: list[str], blocks: Iterator[Array], compress: bool) -> Iterator[bytes]:
+    def lines() -> Iterator[bytes]:
+        yield table_csv(("gene", *cells), ()).encode()
+        names = iter(genes)
+        for block in filter(len, blocks):
+            if (block == np.rint(block)).all() and block.max() < 2**31:
+                block = block.astype(np.int32)
+            yield b"".join(
+                b"%b,%b\n"
+                % (csv_field(next(names)).encode(), orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
+                for row in np.ascontiguousarray(block)
+            )
+
+    return _gzipped(lines()) if compress else lines()
+
+
+def _h5ad(folder: Path, dense: dict[str, BlockMatrix], provenance: dict[str, Any]) -> Iterator[bytes]:
+    from scimc.matrices.h5ad_stream import stream_h5ad
+
+    contents = load_contents(folder)
+    blocks = {path: _restored(contents, matrix) for path, matrix in dense.items()}
+    return stream_h5ad(folder, contents, blocks, _gene_spans(contents), json.dumps(provenance, default=str))
+
+
+def _matrix_market(contents: Contents, matrix: BlockMatrix) -> Iterator[bytes]:
+    from scipy.io import mmwrite
+
+    shape = len(contents.genes.names), len(contents.cells.names)
+    yield b"%%MatrixMarket matrix coordinate real general\n"
+    yield b"%d %d %d\n" % (*shape, sum(map(np.count_nonzero, _restored(contents, matrix))))
+    for span, block in zip(_gene_spans(contents), _restored(contents, matrix), strict=True):
+        rows, columns = np.nonzero(block)
+        text = io.BytesIO()
+        mmwrite(text, sparse.coo_array((block[rows, columns], (rows + span.start, columns)), shape), symmetry="general")
+        text.seek(0)
+        while text.readline().startswith(b"%"):  # the block's own banner, and last its size line
+            pass
+        yield text.read()
+
+
+def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = isal_zlib.compressobj(1, wbits=GZIP_FRAMING)
+    for chunk in chunks:
+        yield compressor.compress(chunk) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+    yield compressor.flush()
+
+
+class _Outbox(io.RawIOBase):
+    """A file that cannot seek, so that zipfile writes strictly forwards."""
+
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def write(self, chunk: Any) -> int:
+        self.written.append(bytes(chunk))
+        return len(chunk)
+
+    def drain(self) -> bytes:
+        drained, self.written = b"".join(self.written), []
+        return drained
+
+
+def _zipped(members: dict[str, Iterable[bytes]]) -> Iterator[bytes]:
+    outbox = _Outbox()
+    # Some unzippers need deflate's framing to find the end of a member whose size follows it.
+    with zipfile.ZipFile(outbox, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
+        for name, chunks in members.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                for chunk in chunks:
+                    member.write(chunk)
+                    if ready := outbox.drain():
+                        yield ready
+    yield outbox.drain()

@@ -1,0 +1,90 @@
+"""Names of cells and genes: keeping them distinct, and matching them between files."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from scimc.arrays import Array
+
+_PUNCTUATION = re.compile(r"[^\w.]|_")
+_R_PREFIX = re.compile(r"^X(?=[\d.])")
+_LANE = re.compile(r"\.\d+$")
+_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
+_ALIGNMENT_FILE = re.compile(r"(?:.*[/\\])?([^/\\]+)\.(?:bam|sam|cram)", re.IGNORECASE)
+
+
+def made_unique(names: Sequence[str]) -> list[str]:
+    """TBCE, TBCE-1, TBCE-2, passing over any such name that is taken."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return list(names)
+    repeats: dict[str, int] = {}
+    unique = []
+    for name in names:
+        renamed = name
+        while name in repeats and renamed in taken:
+            repeats[name] += 1
+            renamed = f"{name}-{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(renamed)
+        unique.append(renamed)
+    return unique
+
+
+def repeated(names: Sequence[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def without_alignment_path(name: str) -> str:
+    """featureCounts calls each cell by the path of its BAM file."""
+    return path[1] if name[-2:].lower() == "am" and (path := _ALIGNMENT_FILE.fullmatch(name)) else name
+
+
+def match_cells(wanted: Sequence[str], offered: Sequence[str]) -> Array:
+    """For each wanted name, its place among the offered ones, or -1. R's respelling and a lost "-1" are forgiven."""
+    places = _match(wanted, offered, (str, _respelt_cell))
+    if (places < 0).any():
+        # Leaving the lane off must keep the names apart: AAAC says neither AAAC-1 nor AAAC-2.
+        stems = _match(wanted, offered, (lambda name: _LANE.sub("", _respelt_cell(name)),))
+        for place in np.flatnonzero((places < 0) & (stems >= 0) & ~np.isin(stems, places)):
+            one, other = sorted((_respelt_cell(wanted[place]), _respelt_cell(offered[stems[place]])), key=len)
+            if other == f"{one}.1":
+                places[place] = stems[place]
+    return places
+
+
+def match_genes(wanted: Sequence[str], offered: Sequence[str]) -> Array:
+    """As `match_cells`. R's respelling, capitals and the version of an Ensembl identifier are forgiven."""
+    return _match(wanted, offered, (str, _respelt, lambda name: _respelt(_ENSEMBL_VERSION.sub(r"\1", name)).upper()))
+
+
+def _respelt(name: str) -> str:
+    """What a name has in common with the forms that R, Seurat and our own CSV give it."""
+    return _R_PREFIX.sub("", _PUNCTUATION.sub(".", name.removeprefix("'")))
+
+
+def _respelt_cell(name: str) -> str:
+    return _respelt(without_alignment_path(name))
+
+
+def _match(wanted: Sequence[str], offered: Sequence[str], keys: Sequence[Callable[[str], str]]) -> Array:
+    """Try ever looser keys on the names that are left, accepting only pairs that are one to one."""
+    places = np.full(len(wanted), -1)
+    for key in keys:
+        open_wanted, open_offered = np.flatnonzero(places < 0), np.setdiff1d(np.arange(len(offered)), places)
+        if not len(open_wanted) or not len(open_offered):
+            break
+        ours, theirs = _sole_places(wanted, open_wanted, key), _sole_places(offered, open_offered, key)
+        for common in ours.keys() & theirs.keys():
+            places[ours[common]] = theirs[common]
+    return places
+
+
+def _sole_places(names: Sequence[str], among: Array, key: Callable[[str], str]) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for place in among.tolist():
+        keyed = key(names[place])
+        places[keyed] = -1 if keyed in places else place
+    return {keyed: place for keyed, place in places.items() if keyed and place >= 0}
