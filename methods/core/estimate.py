@@ -1,0 +1,49 @@
+"""What running a method will cost in all, and whether it can run."""
+
+from collections.abc import Collection
+from typing import Any
+
+from methods.core.record import Cost, Input, Method, Shape
+from scimc.matrices.summary import Summary
+from scimc.quantities import size_in_words
+
+INTERPRETER_BYTES = 250e6
+
+INPUT_NAMES = {
+    Input.BULK: "bulk RNA-seq of the same tissue",
+    Input.NETWORK: "a gene network",
+    Input.METHYLATION: "a methylation matrix of the same cells",
+}
+
+
+def shape_of(summary: Summary) -> Shape:
+    return Shape(summary.cells, summary.genes, summary.nonzeros)
+
+
+def total_cost(method: Method, shape: Shape, parameters: dict[str, Any]) -> Cost:
+    """The method's own cost, plus converting its input and writing its result."""
+    own = method.cost(shape, method.parameters(**parameters))
+    return Cost(
+        seconds=own.seconds + 0.02 + 1e-7 * shape.nonzeros + 6e-9 * shape.entries,
+        bytes=own.bytes + INTERPRETER_BYTES + 32 * shape.nonzeros,
+    )
+
+
+def disk_bytes(method: Method, shape: Shape) -> int:
+    return 0 if method.id == "raw" else 4 * shape.entries
+
+
+def why_inapplicable(method: Method, shape: Shape, inputs: Collection[str]) -> str | None:
+    for needed in method.needs & INPUT_NAMES.keys():
+        if needed not in inputs:
+            return f"{method.label} is not applicable without {INPUT_NAMES[needed]}."
+    if method.max_cells and shape.cells > method.max_cells:
+        return f"{method.label} is limited to {method.max_cells:,} cells, and these data have {shape.cells:,}."
+    return None
+
+
+def why_too_large(needed_bytes: float, memory_bytes: int) -> str | None:
+    if needed_bytes <= memory_bytes:
+        return None
+    needed, available = size_in_words(needed_bytes), size_in_words(memory_bytes)
+    return f"It needs about {needed} of memory on these data, and the most that a worker has is {available}."

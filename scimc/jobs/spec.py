@@ -1,0 +1,64 @@
+"""What a job was asked to do. It is stored with the job, so a new field needs a default."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from scimc.errors import Refusal
+from scimc.matrices.options import ReadOptions
+from scimc.matrices.simulation import Simulation
+from scimc.matrices.summary import Summary
+
+RAW = "raw"
+TRUTH = "truth"
+DEFAULT_SEED = 0
+FILE_ROLES = ("matrix", "labels", "truth", "bulk", "times", "network", "methylation")
+
+
+class Kind(StrEnum):
+    """Kinds of step. Of a job's steps that are ready, the earlier kind goes first: scores before pictures."""
+
+    MAIL = "mail"
+    SIMULATE = "simulate"
+    READ = "read"
+    GROUP = "group"
+    SCORE = "score"
+    IMPUTE = "impute"
+    HIDE = "hide"
+    TRIAL = "trial"
+    VERDICT = "verdict"
+    EMBED = "embed"
+
+
+class StepKey(NamedTuple):
+    kind: Kind
+    subject: str = ""  # the method or matrix that the step is about
+
+
+class JobSpec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    files: dict[str, str] = {}  # the user's name for the file of each role
+    imputed: list[str] = []  # names of the matrices imputed elsewhere
+    simulation: Simulation | None = None
+    reading: ReadOptions = ReadOptions()
+    methods: dict[str, dict[str, Any]] = {}  # each method's parameters, defaults included
+    compare: tuple[str, str] | None = None
+    clusters: int | None = None
+    seed: int = DEFAULT_SEED
+    verdict: bool = True
+    embedding_clusters: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.files.get("matrix", "Simulated data")
+
+    def check_against(self, summary: Summary) -> None:
+        """Refuse the options that only the data can show to be wrong."""
+        for group in self.compare or ():
+            if group not in summary.groups:
+                choices = f"The groups are: {', '.join(summary.groups)}." if summary.groups else "There are no labels."
+                raise Refusal(f"There is no group called {group!r} to compare. {choices}")
+        if self.clusters and self.clusters > summary.cells:
+            raise Refusal(f"{self.clusters:,} clusters were asked for, but there are only {summary.cells:,} cells.")

@@ -1,0 +1,75 @@
+"""The database and the data folder of one installation."""
+
+import hmac
+import os
+import secrets
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from scimc.errors import Refusal
+from scimc.jobs.database import Database
+from scimc.jobs.outputs import JobOutputs
+from scimc.jobs.settings import Settings
+from scimc.jobs.tables import Job, State, Step
+
+FORMAT_VERSION = 1
+
+
+class _Marker(BaseModel):
+    format: int = FORMAT_VERSION
+    salt: str = Field(default_factory=secrets.token_hex)
+
+
+class Store:
+    """Opening a store creates or upgrades it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.jobs_dir = settings.data_dir / "jobs"
+        self.scratch_dir = settings.data_dir / "scratch"
+        for folder in (settings.data_dir, self.jobs_dir, self.scratch_dir):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._salt = self._read_marker().salt.encode()
+        self.database = Database(settings)
+        self.database.migrate()
+
+    def pseudonym(self, secret: str) -> str:
+        """Stands for an address, key or cookie where it only has to be recognised again."""
+        return hmac.new(self._salt, secret.encode(), "sha256").hexdigest()[:32]
+
+    def job_dir(self, job: Job) -> Path:
+        return self.jobs_dir / job.folder
+
+    def step_dir(self, job: Job, step: Step) -> Path:
+        return self.job_dir(job) / "steps" / step.folder
+
+    def outputs(self, job: Job) -> JobOutputs:
+        done = {step.key: self.step_dir(job, step) for step in job.steps if step.state is State.SUCCEEDED}
+        return JobOutputs(job.spec, self.job_dir(job), done)
+
+    def new_scratch_dir(self) -> Path:
+        """On the data disk. Whatever a crash leaves here is swept away later."""
+        return Path(tempfile.mkdtemp(dir=self.scratch_dir))
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.jobs_dir).free
+
+    def _read_marker(self) -> _Marker:
+        path = self.settings.data_dir / "format.json"
+        if not path.exists():
+            # Processes that start together must agree on one salt, and never see half a file.
+            with tempfile.NamedTemporaryFile("w", dir=self.scratch_dir) as draft, suppress(FileExistsError):
+                print(_Marker().model_dump_json(), file=draft, flush=True)
+                os.link(draft.name, path)
+        marker = _Marker.model_validate_json(path.read_bytes())
+        if marker.format > FORMAT_VERSION:
+            raise Refusal(f"The data folder has format {marker.format}, which needs a newer scIMC. Upgrade this one.")
+        return marker
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in folder.rglob("*") if not path.is_dir())

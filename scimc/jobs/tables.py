@@ -1,0 +1,155 @@
+"""The database is the truth about jobs, and the queue of their steps. Times are seconds since 1970 by its clock."""
+
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.sql.functions import FunctionElement
+
+from scimc.jobs.spec import JobSpec, Kind, StepKey
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class State(StrEnum):
+    WAITING = "waiting"  # for other steps
+    QUEUED = "queued"  # for a worker
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"  # it does not apply, or a step that it needs gave no result
+    CANCELLED = "cancelled"
+
+    @property
+    def is_open(self) -> bool:
+        return self in (State.WAITING, State.QUEUED, State.RUNNING)
+
+
+class Queue(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
+
+
+class Now(FunctionElement[float]):
+    """One clock for all machines."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _now_on_sqlite(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _now_on_postgres(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+def _as_text(choices: type[StrEnum]) -> Enum:
+    return Enum(choices, native_enum=False, length=16, values_callable=lambda members: list(map(str, members)))
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(naming_convention={"ix": "ix_%(column_0_label)s", "uq": "uq_%(table_name)s_%(column_0_name)s"})
+    type_annotation_map = {  # noqa: RUF012
+        float: Double,
+        **{choices: _as_text(choices) for choices in (Status, State, Queue, Kind)},
+    }
+
+
+class Job(Base):
+    __tablename__ = "job"
+
+    id: Mapped[str] = mapped_column(primary_key=True)  # the key to the job: never logged, never in a path
+    folder: Mapped[str] = mapped_column(unique=True)
+    owner: Mapped[str] = mapped_column(index=True)  # pseudonym of the browser or API key, for the job list
+    client: Mapped[str] = mapped_column(index=True)  # pseudonym of the issued key or address, for quotas
+    is_preview: Mapped[bool]
+    request: Mapped[dict[str, Any]] = mapped_column(JSON)
+    url: Mapped[str]
+    email: Mapped[str | None]
+    created_at: Mapped[float] = mapped_column(default=Now())
+    ended_at: Mapped[float | None]
+    ended_as: Mapped[Status | None]
+    error: Mapped[str | None]
+    stored_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    spent_seconds: Mapped[float] = mapped_column(default=0)
+
+    steps: Mapped[list["Step"]] = relationship(cascade="all, delete-orphan", lazy="selectin", order_by="Step.id")
+
+    @property
+    def spec(self) -> JobSpec:
+        return JobSpec.model_validate(self.request)
+
+    @property
+    def status(self) -> Status:
+        return self.ended_as or (Status.RUNNING if any(step.attempt for step in self.steps) else Status.QUEUED)
+
+    @property
+    def steps_by_key(self) -> dict[StepKey, "Step"]:
+        return {step.key: step for step in self.steps}
+
+
+class Step(Base):
+    __tablename__ = "step"
+    __table_args__ = (
+        UniqueConstraint("job_id", "kind", "subject"),
+        Index("ix_step_state", "state", "queue"),
+        {"sqlite_autoincrement": True},  # a worker may still hold the id of a deleted step
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[str] = mapped_column(ForeignKey("job.id", ondelete="CASCADE"))
+    kind: Mapped[Kind]
+    subject: Mapped[str]
+    state: Mapped[State]
+    queue: Mapped[Queue] = mapped_column(default=Queue.CPU)
+    priority: Mapped[int]
+    expected_seconds: Mapped[float] = mapped_column(default=0)
+    expected_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    not_before: Mapped[float] = mapped_column(default=0)
+    attempt: Mapped[int] = mapped_column(default=0)
+    setbacks: Mapped[int] = mapped_column(default=0)  # attempts that were lost or must be repeated
+    lease_until: Mapped[float] = mapped_column(default=0)
+    progress: Mapped[float] = mapped_column(default=0)
+    error: Mapped[str | None]
+    seconds: Mapped[float | None]
+
+    @property
+    def key(self) -> StepKey:
+        return StepKey(self.kind, self.subject)
+
+    @property
+    def folder(self) -> str:
+        """Each attempt writes to a folder of its own, so that a stale worker cannot spoil a result."""
+        return f"{self.id}-{self.attempt}"
+
+
+class WorkerPresence(Base):
+    __tablename__ = "worker"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    queue: Mapped[Queue] = mapped_column(primary_key=True)
+    memory_bytes: Mapped[int] = mapped_column(BigInteger)
+    alive_until: Mapped[float]
+
+
+class MailRequest(Base):
+    """Outlives its job by up to a day, so that deleting jobs does not lift the limits on mail. Holds pseudonyms."""
+
+    __tablename__ = "mail_request"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    recipient: Mapped[str]
+    client: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=Now())

@@ -1,0 +1,90 @@
+"""Moves a job on: queues the steps that are ready, skips those that never will be, and ends the job."""
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from methods.core.estimate import shape_of, why_inapplicable, why_too_large
+from scimc.errors import Refusal
+from scimc.jobs.outputs import JobOutputs
+from scimc.jobs.spec import RAW, Kind, StepKey
+from scimc.jobs.store import Store
+from scimc.jobs.tables import Job, Now, Queue, State, Status, Step, WorkerPresence
+from worker.plan import READ, expected_cost, method_run_by, plan
+
+
+def lock_job(session: Session, job_id: str) -> Job | None:
+    """Whoever changes a job or ends one of its steps holds this lock."""
+    return session.scalar(select(Job).where(Job.id == job_id).with_for_update())
+
+
+def live_memory(session: Session) -> dict[Queue, int]:
+    """The memory of the largest live worker on each queue that has one."""
+    largest = select(WorkerPresence.queue, func.max(WorkerPresence.memory_bytes)).group_by(WorkerPresence.queue)
+    return {queue: memory for queue, memory in session.execute(largest.where(WorkerPresence.alive_until > Now()))}
+
+
+def new_step(key: StepKey, state: State = State.WAITING) -> Step:
+    return Step(kind=key.kind, subject=key.subject, state=state, priority=list(Kind).index(key.kind), attempt=0)
+
+
+def advance(store: Store, session: Session, job: Job) -> None:
+    """Safe to repeat. The caller holds the job's lock."""
+    if job.ended_as:
+        return
+    outputs, steps, memory = store.outputs(job), job.steps_by_key, live_memory(session)
+    for key, (needs, awaits) in plan(outputs.spec, outputs.summary).items():
+        if key not in steps:
+            steps[key] = new_step(key)
+            job.steps.append(steps[key])
+        step = steps[key]
+        if step.state is State.WAITING:
+            needed = {steps[need].state for need in needs}
+            if any(not state.is_open for state in needed - {State.SUCCEEDED}):
+                step.state = State.SKIPPED
+            elif needed <= {State.SUCCEEDED} and not any(steps[other].state.is_open for other in awaits):
+                _enqueue(step, outputs)
+        if step.state is State.QUEUED:
+            _route(step, memory)
+    if not any(step.state.is_open for step in job.steps if step.kind is not Kind.MAIL):
+        _end(job)
+
+
+def _enqueue(step: Step, outputs: JobOutputs) -> None:
+    try:
+        method, summary = method_run_by(step.key), outputs.summary
+    except Refusal as removed_since_submission:
+        step.state, step.error = State.FAILED, str(removed_since_submission)
+        return
+    if method and summary and (reason := why_inapplicable(method, shape_of(summary), summary.inputs)):
+        step.state, step.error = State.SKIPPED, reason
+        return
+    cost = expected_cost(step.key, outputs.spec, summary)
+    step.expected_seconds, step.expected_bytes = cost.seconds, int(cost.bytes)
+    step.state, step.queue = State.QUEUED, Queue.GPU if method and method.gpu else Queue.CPU
+
+
+def _route(step: Step, memory: dict[Queue, int]) -> None:
+    """Nothing waits for a GPU worker that is not there, nor for memory that no worker has."""
+    if step.queue is Queue.GPU and memory.get(Queue.GPU, -1) < step.expected_bytes:
+        step.queue = Queue.CPU
+    if step.queue in memory and (reason := why_too_large(step.expected_bytes, memory[step.queue])):
+        step.state, step.error = State.FAILED, reason
+
+
+def _end(job: Job) -> None:
+    job.error = _why_failed(job)
+    job.ended_as, job.ended_at = Status.FAILED if job.error else Status.SUCCEEDED, Now()
+    if job.email:
+        earlier_mails = sum(step.kind is Kind.MAIL for step in job.steps)
+        job.steps.append(new_step(StepKey(Kind.MAIL, str(earlier_mails + 1)), State.QUEUED))
+
+
+def _why_failed(job: Job) -> str | None:
+    """A job fails when it has nothing to compare with the raw counts."""
+    reasons = [step.error for step in job.steps if step.error and step.kind is not Kind.MAIL]
+    imputations = [step for step in job.steps if step.kind is Kind.IMPUTE and step.subject != RAW]
+    if job.steps_by_key[READ].state is not State.SUCCEEDED:
+        return reasons[0]
+    if imputations and not job.spec.imputed and all(step.state is not State.SUCCEEDED for step in imputations):
+        return f"No method gave a result. {reasons[0]}"
+    return None

@@ -1,0 +1,122 @@
+"""The work of each kind of step. What one returns is stored as its outcome."""
+
+import shutil
+from collections.abc import Callable
+
+from pydantic import BaseModel
+
+from methods.core.estimate import disk_bytes, shape_of
+from methods.core.registry import get_method
+from scimc.analysis.embeddings import embed_matrix
+from scimc.analysis.evaluation import Evaluation
+from scimc.analysis.groups import estimate_groups
+from scimc.analysis.scoring import score_matrix
+from scimc.analysis.verdict.assess import assess
+from scimc.analysis.verdict.decide import decide
+from scimc.analysis.verdict.models import Assessment, Verdict
+from scimc.analysis.verdict.trial import design_trial, load_trial
+from scimc.arrays import Progress
+from scimc.errors import Refusal
+from scimc.jobs.outputs import MATRIX_FILE, OUTCOME_FILE, GroupCount, MethodRun, Scores
+from scimc.jobs.spec import RAW, Kind, StepKey
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.ingest import ingest
+from scimc.matrices.simulate import write_simulation
+from scimc.matrices.study import Study
+from scimc.quantities import size_in_words
+from worker.imputation import impute_to_file
+from worker.mail import send_mail
+from worker.task import Task
+
+
+def perform(task: Task, progress: Progress) -> None:
+    if outcome := WORK[task.key.kind](task, progress):
+        (task.folder / OUTCOME_FILE).write_text(outcome.model_dump_json(), encoding="utf-8")
+
+
+def _simulate(task: Task, progress: Progress) -> None:
+    assert task.outputs.spec.simulation
+    write_simulation(task.outputs.spec.simulation, task.folder, progress)
+
+
+def _read(task: Task, progress: Progress) -> None:
+    spec = task.outputs.spec
+    spec.check_against(ingest(task.outputs.study_files, spec.reading, task.settings.limits, task.folder, progress))
+
+
+def _count_groups(task: Task, progress: Progress) -> GroupCount:
+    return GroupCount(n_groups=estimate_groups(task.outputs.study, task.outputs.spec.seed))
+
+
+def _impute(task: Task, progress: Progress) -> MethodRun:
+    assert task.outputs.summary
+    needed = disk_bytes(get_method(task.key.subject), shape_of(task.outputs.summary))
+    if needed > shutil.disk_usage(task.folder).free:
+        raise Refusal(f"The disk is too full for this result, which takes {size_in_words(needed)}.")
+    return _run_method(task, task.outputs.study, progress)
+
+
+def _run_method(task: Task, study: Study, progress: Progress) -> MethodRun:
+    spec, method_id = task.outputs.spec, task.key.subject
+    return impute_to_file(
+        get_method(method_id),
+        study,
+        spec.methods[method_id],
+        task.folder / MATRIX_FILE,
+        n_groups=task.outputs.n_groups,
+        seed=spec.seed,
+        device=task.device,
+        progress=progress,
+    )
+
+
+def _evaluation(task: Task) -> Evaluation:
+    outputs = task.outputs
+    matrix = outputs.matrix(task.key.subject)
+    return Evaluation(outputs.study, matrix, outputs.analysis_options, shared=outputs.job_dir / "shared")
+
+
+def _score(task: Task, progress: Progress) -> Scores:
+    return Scores(scores=score_matrix(_evaluation(task), task.folder, progress))
+
+
+def _embed(task: Task, progress: Progress) -> None:
+    with_tsne = task.outputs.study.truth is not None or task.outputs.spec.embedding_clusters
+    embed_matrix(_evaluation(task), task.folder, ("umap", "tsne") if with_tsne else ("umap",), progress)
+
+
+def _hide(task: Task, progress: Progress) -> None:
+    design_trial(task.outputs.study, task.outputs.n_groups, task.outputs.spec.seed, task.folder, progress)
+
+
+def _try_method(task: Task, progress: Progress) -> Assessment:
+    outputs, method_id, scratch = task.outputs, task.key.subject, task.folder / MATRIX_FILE
+    trial = load_trial(outputs.done[StepKey(Kind.HIDE)], outputs.study)
+    _run_method(task, trial.study, lambda share: progress(0.9 * share))
+    on_trial = BlockMatrix.of(trial.study.counts) if method_id == RAW else BlockMatrix.open(scratch)
+    assessment = assess(trial, on_trial, outputs.study, outputs.matrix(method_id))
+    scratch.unlink(missing_ok=True)
+    return assessment
+
+
+def _decide(task: Task, progress: Progress) -> Verdict:
+    outputs = task.outputs
+    assessments = outputs.outcomes(Kind.TRIAL, Assessment)
+    unranked = dict.fromkeys(outputs.spec.imputed, "It was imputed elsewhere, and cannot be run again on hidden data.")
+    unranked |= {name: "It gave no result." for name in outputs.spec.methods if name not in assessments}
+    labels = {method_id: run.label for method_id, run in outputs.runs.items()}
+    return decide(outputs.done[StepKey(Kind.HIDE)], assessments, labels, unranked)
+
+
+WORK: dict[Kind, Callable[[Task, Progress], BaseModel | None]] = {
+    Kind.SIMULATE: _simulate,
+    Kind.READ: _read,
+    Kind.GROUP: _count_groups,
+    Kind.IMPUTE: _impute,
+    Kind.SCORE: _score,
+    Kind.EMBED: _embed,
+    Kind.HIDE: _hide,
+    Kind.TRIAL: _try_method,
+    Kind.VERDICT: _decide,
+    Kind.MAIL: lambda task, progress: send_mail(task),
+}

@@ -1,0 +1,82 @@
+"""Repairs after crashes, and housekeeping. The web process and every worker sweep, so none depends on another."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+
+from sqlalchemy import delete, or_, select
+from sqlalchemy.exc import DBAPIError
+
+from scimc.jobs.store import Store
+from scimc.jobs.tables import Job, MailRequest, Now, Queue, State, Step, WorkerPresence
+from worker.claims import MAX_LOST_ATTEMPTS, Ending, Report, settle
+from worker.lifecycle import delete_job
+from worker.schedule import advance, live_memory, lock_job
+
+DAY = 24 * 3600
+PREVIEW_SECONDS = DAY
+SCRATCH_SECONDS = 3600
+WORKER_LOST = Report(Ending.LOST, f"The worker that ran it was lost {MAX_LOST_ATTEMPTS} times.")
+
+log = logging.getLogger(__name__)
+
+
+def repeat(action: Callable[[], None], seconds: float, stopping: threading.Event) -> threading.Thread:
+    """Do this in the background until told to stop, whatever goes wrong meanwhile."""
+
+    def loop() -> None:
+        while not stopping.wait(seconds):
+            try:
+                action()
+            except DBAPIError as error:
+                log.warning("the database is unavailable", extra={"cause": type(error.orig).__name__})
+            except Exception:
+                log.exception("a background task failed")
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    return thread
+
+
+def keep_sweeping(store: Store, stopping: threading.Event) -> threading.Thread:
+    return repeat(lambda: sweep(store), store.settings.lease_seconds / 4, stopping)
+
+
+def sweep(store: Store) -> None:
+    _recover_steps(store)
+    _expire(store)
+    for leftover in store.scratch_dir.iterdir():
+        if leftover.is_dir() and leftover.stat().st_ctime < time.time() - SCRATCH_SECONDS:
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _recover_steps(store: Store) -> None:
+    with store.database.read() as session:
+        memory = live_memory(session)
+        abandoned = (Step.state == State.RUNNING) & (Step.lease_until < Now())
+        too_large = [(Step.queue == queue) & (Step.expected_bytes > most) for queue, most in memory.items()]
+        unserved = (Step.state == State.QUEUED) & or_(
+            *too_large, Step.queue.in_([] if Queue.GPU in memory else [Queue.GPU])
+        )
+        job_ids = session.scalars(select(Step.job_id).where(abandoned | unserved).distinct()).all()
+    for job_id in job_ids:
+        with store.database.write() as session:
+            if job := lock_job(session, job_id):
+                for step in session.scalars(select(Step).where(Step.job_id == job_id, abandoned)):
+                    log.warning("step lost", extra={"job": job.folder, "step": step.id, "kind": step.kind})
+                    settle(store, step, WORKER_LOST)
+                advance(store, session, job)
+
+
+def _expire(store: Store) -> None:
+    expired = Job.is_preview & (Job.created_at < Now() - PREVIEW_SECONDS)
+    if days := store.settings.expiry_days:
+        expired |= Job.ended_at < Now() - days * DAY
+    with store.database.write() as session:
+        session.execute(delete(MailRequest).where(MailRequest.created_at < Now() - DAY))
+        session.execute(delete(WorkerPresence).where(WorkerPresence.alive_until < Now() - DAY))
+        job_ids = session.scalars(select(Job.id).where(expired)).all()
+    for job_id in job_ids:
+        delete_job(store, job_id)
