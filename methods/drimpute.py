@@ -1,0 +1,148 @@
+"""DrImpute: a zero becomes its gene's mean in the cell's cluster, averaged over many clusterings."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy import sparse
+
+from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
+from scimc.arrays import Array, Sparse
+from scimc.errors import NotApplicable
+from scimc.matrices.units import Units
+from scimc.numerics.correlation import correlations, inverse_spreads, row_moments, row_ranks
+from scimc.numerics.decomposition import exact_svd, randomised_svd
+from scimc.numerics.filling import zeros_filled
+
+LOG_COUNTS = Units(log_base=math.e)
+MAX_DIMENSIONS = 100
+EXACT_CELLS = 3000
+SPREAD_SAMPLE = 500
+SEARCHED_CELLS = 10_000
+
+
+class Parameters(MethodParameters):
+    min_k: int = Field(10, ge=1, le=100, description="Clusters in the coarsest clustering.")
+    max_k: int = Field(15, ge=1, le=100, description="Clusters in the finest; every number between is used too.")
+    distance: Literal["both", "spearman", "pearson"] = Field(
+        "both", description="The correlations between cells on which they are clustered."
+    )
+    swaps: int | None = Field(
+        None, ge=0, le=5000, description="Attempts to improve each clustering; automatic is 120, fewer for many cells."
+    )
+
+    @model_validator(mode="after")
+    def range_is_not_empty(self) -> Self:
+        if self.min_k > self.max_k:
+            raise ValueError("min_k must not exceed max_k")
+        return self
+
+
+def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
+    n_cells, n_genes = data.matrix.shape
+    genes = np.flatnonzero(np.bincount(data.matrix.indices[data.matrix.data > 1], minlength=n_genes) >= 2)
+    if len(genes) < 2:
+        raise NotApplicable("DrImpute needs at least two genes that have a count above 1 in two cells or more.")
+    expression = LOG_COUNTS.apply(data.matrix[:, genes])
+    dimensions = _dimensions(n_cells)
+    ks = range(parameters.min_k, parameters.max_k + 1)
+    usable_ks = [k for k in ks if k < n_cells] or [max(n_cells // 2, 1)]
+    distances = ("spearman", "pearson") if parameters.distance == "both" else (parameters.distance,)
+
+    memberships: list[Array] = []
+    for distance in distances:
+        points = embed(row_ranks(expression) if distance == "spearman" else expression, dimensions, context.rng)
+        for k in usable_ks:
+            clusters = _cluster(points, k, _swaps(n_cells, parameters), context.rng)
+            memberships.append(clusters[:, None] == np.unique(clusters))
+            context.progress(len(memberships) / (len(distances) * len(usable_ks)))
+
+    members = np.hstack(memberships, dtype=np.float32)
+    shares = expression.T @ (members / (members.sum(axis=0) * len(memberships)))
+    values = zeros_filled(expression, lambda span: members @ shares[span].T)
+    shortened = f"There are too few cells for {parameters.max_k} clusters, so the most is {usable_ks[-1]}."
+    notes = (shortened,) if usable_ks[-1] < parameters.max_k else ()
+    return Imputed(values, genes, {"clusterings": len(memberships), "dimensions": dimensions}, notes)
+
+
+def embed(profiles: Sparse, dimensions: int, rng: np.random.Generator) -> Array:
+    """The loadings of a PCA of the cells' correlation matrix, with its columns standardised. They are not weighted."""
+    if profiles.shape[0] > EXACT_CELLS:
+        return _embed_implicitly(profiles, dimensions, rng)
+    similarity = correlations(profiles)
+    similarity -= similarity.mean(axis=0)
+    spreads = np.linalg.norm(similarity, axis=0)
+    similarity /= np.where(spreads > 1e-5, spreads, np.inf)
+    return exact_svd(similarity, dimensions).right.T
+
+
+def _embed_implicitly(profiles: Sparse, dimensions: int, rng: np.random.Generator) -> Array:
+    """Only products with the correlation matrix are needed, and those are products with the sparse profiles."""
+    from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+    n_cells, n_genes = profiles.shape
+    moments = row_moments(profiles)
+    means, scales = (part.astype(np.float32) for part in (moments.means, inverse_spreads(moments, n_genes)))
+
+    def correlate(block: Array) -> Array:
+        scaled = block.reshape(n_cells, -1) * scales[:, None]
+        return (profiles @ (profiles.T @ scaled) - np.outer(n_genes * means, means @ scaled)) * scales[:, None]
+
+    # A column's spread is that of a sample of other cells, plus what the cell's correlation with itself adds.
+    sample = rng.permutation(n_cells)[:SPREAD_SAMPLE]
+    is_own = np.arange(n_cells)[:, None] == sample
+    others = np.ma.masked_array(correlate(is_own.astype(np.float32)), is_own)
+    variances = (others.var(axis=1) + (1 - others.mean(axis=1)) ** 2 / n_cells).filled()
+    similarity = LinearOperator((n_cells, n_cells), correlate, correlate, correlate, np.float32, correlate)
+    standardised = similarity @ aslinearoperator(sparse.diags_array(variances.astype(np.float32) ** -0.5))
+    return randomised_svd(standardised, dimensions, rng, iterations=3, centre=True).right.T
+
+
+def _cluster(points: Array, k: int, swaps: int, rng: np.random.Generator) -> Array:
+    from scimc.numerics.kmeans import kmeans_from
+    from scimc.numerics.kmeans_search import kmeans_by_swaps
+
+    best = kmeans_by_swaps(points[np.sort(rng.permutation(len(points))[:SEARCHED_CELLS])], k, rng, swaps=swaps)
+    return best.clusters if len(points) <= SEARCHED_CELLS else kmeans_from(points, best.centres).clusters
+
+
+def _dimensions(n_cells: int) -> int:
+    return min(max(round(0.05 * n_cells), 1), MAX_DIMENSIONS)
+
+
+def _swaps(n_cells: int, parameters: Parameters) -> int:
+    return min(max(100_000 // n_cells, 20), 120) if parameters.swaps is None else parameters.swaps
+
+
+def cost(shape: Shape, parameters: Parameters) -> Cost:
+    n_distances = 2 if parameters.distance == "both" else 1
+    if shape.cells <= EXACT_CELLS:
+        embedding, held = shape.cells**2 * (1e-11 * shape.genes + 1e-10 * shape.cells), 20 * shape.cells**2
+    else:
+        embedding, held = 7e-7 * shape.nonzeros, 20 * SPREAD_SAMPLE * shape.cells
+    runs = sum(range(parameters.min_k, parameters.max_k + 1)) * (_swaps(shape.cells, parameters) + 5)
+    search = 1.5e-9 * runs * min(shape.cells, SEARCHED_CELLS) * (_dimensions(shape.cells) + 10)
+    return Cost(seconds=n_distances * (embedding + search) + 5e-9 * shape.entries, bytes=held + 60 * shape.nonzeros)
+
+
+METHOD = Method(
+    id="drimpute",
+    label="DrImpute",
+    family=Family.SMOOTHING,
+    summary="Clusters the cells twelve ways and fills each zero with the gene's average in the cell's clusters.",
+    citation="Gong et al. (2018), BMC Bioinformatics 19:220",
+    run=impute,
+    cost=cost,
+    parameters=Parameters,
+    returns=LOG_COUNTS,
+    keeps_observed=True,
+    departures=(
+        "Each k-means is improved by swapping centres, which needs far fewer runs than the original's 1,000 starts.",
+        f"Above {EXACT_CELLS:,} cells the correlation matrix is never formed: its PCA is randomised, and its columns' "
+        f"spreads come from {SPREAD_SAMPLE} cells.",
+        f"Above {SEARCHED_CELLS:,} cells a sample's clusters are refined on all cells at once, not in mini-batches.",
+        "Genes that fail the original's filter pass through unchanged; the original drops them.",
+        "With 15 cells or fewer it uses fewer clusters and at least one dimension; the original stops.",
+    ),
+)
