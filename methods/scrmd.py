@@ -1,0 +1,115 @@
+"""scRMD: the log matrix as a low-rank matrix minus a sparse matrix of dropouts, found by ADMM."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
+from scimc.arrays import Array, Sparse, spans
+from scimc.matrices.blocks import BLOCK_ENTRIES
+from scimc.matrices.units import LOG_NORMALISED
+from scimc.numerics.decomposition import Svd
+from scimc.numerics.singular_values import LeadingComponents
+
+TOLERANCE = 1e-3
+SMALLEST_RHO = 1e-4
+
+
+class Parameters(MethodParameters):
+    candidate: float = Field(0.05, ge=0, le=10, description="Log values up to this one may be dropouts.")
+    rank_penalty: float | None = Field(
+        None, gt=0, le=1e6, description="Lambda, which lowers the rank; automatic follows the size and spread."
+    )
+    dropout_penalty: float | None = Field(
+        None, ge=0, le=100, description="Tau, which makes dropouts rarer; automatic is the spread of the residuals."
+    )
+    max_rounds: int = Field(100, ge=1, le=1000, description="The most rounds of the solver.")
+
+
+def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
+    from methods.kernels.scrmd import advance, write_target
+
+    observed, cutoff = data.matrix, parameters.candidate
+    n_cells, n_genes = observed.shape
+    penalty = parameters.rank_penalty or (math.sqrt(n_cells) + math.sqrt(n_genes)) * _spread(observed)
+    components = LeadingComponents(n_genes, context.rng)
+    values = observed.toarray()
+    svd = shrunk(components.above(values, penalty), penalty)
+    context.progress(0.1)
+    if not len(svd.values):
+        return Imputed(observed, chosen={"rank": 0}, notes=("No component stands above noise, so nothing changed.",))
+
+    low_rank, multipliers = svd.scores @ svd.right, np.zeros_like(values)
+    tau = parameters.dropout_penalty
+    if tau is None:
+        tau = _residual_spread(observed, low_rank, cutoff)
+    row_spans = spans(n_cells, BLOCK_ENTRIES // n_genes)
+
+    def state(rows: slice) -> list[Array]:
+        return [part.ravel() for part in (observed[rows].toarray(), low_rank[rows], multipliers[rows], values[rows])]
+
+    rho, floor, notes = 1.0, math.sqrt(n_cells * n_genes), []
+    for rounds in range(1, parameters.max_rounds + 1):
+        for rows in row_spans:
+            write_target(*state(rows), cutoff, tau, rho)
+        svd = shrunk(components.above(values, penalty / rho), penalty / rho)
+        scores = svd.scores
+        squares = [advance(*state(rows), (scores[rows] @ svd.right).ravel(), cutoff, tau, rho) for rows in row_spans]
+        primal, change, *sizes, multiplier_size = np.sqrt(np.sum(squares, axis=0))
+        dual = rho * change
+        context.progress(1 - 0.9 * 0.8**rounds)
+        if primal < TOLERANCE * (floor + max(sizes)) and dual < TOLERANCE * (floor + multiplier_size):
+            break
+        if primal > 10 * dual:
+            rho *= 2
+        elif dual > 10 * primal:
+            rho = max(rho / 2, SMALLEST_RHO)
+    else:
+        notes.append(f"The solver had not converged after {rounds} rounds.")
+    if len(svd.values) == 1:
+        notes.append("The rank is 1, so the filled values say almost nothing about groups of cells.")
+    chosen = {"rank": len(svd.values), "rounds": rounds, "lambda": round(penalty, 3), "tau": round(tau, 4)}
+    return Imputed(values, chosen=chosen, notes=tuple(notes))
+
+
+def shrunk(svd: Svd, threshold: float) -> Svd:
+    """The original leaves a lone component whole, and its results depend on that."""
+    return svd if len(svd.values) == 1 else svd._replace(values=svd.values - threshold)
+
+
+def _spread(matrix: Sparse) -> float:
+    """The standard deviation of all entries."""
+    n_entries, stored = math.prod(matrix.shape), matrix.data.astype(np.float64)
+    return math.sqrt(max(stored @ stored - stored.sum() ** 2 / n_entries, 0) / max(n_entries - 1, 1))
+
+
+def _residual_spread(observed: Sparse, low_rank: Array, cutoff: float) -> float:
+    entries = observed.tocoo()
+    residuals = (entries.data - low_rank[entries.row, entries.col])[entries.data > cutoff]
+    return float(residuals.std(ddof=1, dtype=np.float64)) if len(residuals) > 1 else 0.0
+
+
+def cost(shape: Shape, parameters: Parameters) -> Cost:
+    return Cost(
+        seconds=1.2e-8 * min(parameters.max_rounds, 10) * shape.entries, bytes=13 * shape.entries + 30 * shape.nonzeros
+    )
+
+
+METHOD = Method(
+    id="scrmd",
+    label="scRMD",
+    family=Family.LOW_RANK,
+    summary="Splits the data into a low-rank part and a sparse part of dropouts, and fills only those dropouts.",
+    citation="Chen et al. (2020), Bioinformatics 36:3156",
+    run=impute,
+    cost=cost,
+    parameters=Parameters,
+    takes=LOG_NORMALISED,
+    returns=LOG_NORMALISED,
+    departures=(
+        "Each round's components are found by iteration from those of the round before.",
+        "The rank is not capped at 100 on matrices with over 1,000 cells and genes.",
+        "Rank 0 returns the input with a note, and rank 1 works at any size; the original stops.",
+    ),
+)
