@@ -1,0 +1,40 @@
+"""How well a pseudotime follows the true times. NaN marks a cell that has no pseudotime, or no time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+
+
+class Agreement(NamedTuple):
+    pos: float
+    kendall: float
+
+
+def agreement(pseudotime: Array, times: Array) -> Agreement:
+    """Times count as stages 0, 1, 2..., whatever the gaps between them."""
+    scored = _scored(pseudotime, times)
+    stages = np.unique(times[~np.isnan(times)]).searchsorted(times[scored])
+    n_cells = len(stages)
+    found = (2 * stats.rankdata(pseudotime[scored]) - n_cells - 1) @ stages
+    best = (2 * np.arange(1.0, n_cells + 1) - n_cells - 1) @ np.sort(stages)
+    return Agreement(float(found / best), float(stats.kendalltau(pseudotime[scored], stages).statistic))
+
+
+def oriented(ranks: Array, times: Array) -> Array:
+    """The ranks, reversed if the earliest cells lie in the later half."""
+    scored = _scored(ranks, times)
+    earliest = scored & (times == times[scored].min())
+    return ranks if ranks[earliest].mean() <= ranks[scored].mean() else np.nanmax(ranks) + 1 - ranks
+
+
+def _scored(pseudotime: Array, times: Array) -> Array:
+    scored = ~np.isnan(pseudotime) & ~np.isnan(times)
+    if len(np.unique(times[scored])) < 2:
+        raise NotApplicable("The cells on the trajectory do not span two times.")
+    if np.ptp(pseudotime[scored]) == 0:
+        raise NotApplicable("The cells on the trajectory all have the same pseudotime.")
+    return scored

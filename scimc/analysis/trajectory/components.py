@@ -1,0 +1,66 @@
+"""Principal components of z-scored genes, as TSCAN and Monocle take them, of a matrix that is read in blocks."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from scimc.arrays import Array
+from scimc.matrices.blocks import BlockMatrix
+from scimc.numerics.decomposition import exact_svd
+
+EXACT_SIDE, EXACT_ENTRIES = 1000, 32_000_000
+KRYLOV_PASSES = 5
+
+
+class GeneMoments(NamedTuple):
+    means: Array
+    deviations: Array
+
+    @property
+    def varying(self) -> Array:
+        """Whether each gene varies by more than single precision's rounding."""
+        return self.deviations > 1e-6 * self.means + 1e-30
+
+
+def gene_moments(matrix: BlockMatrix) -> GeneMoments:
+    means, squares = np.empty(matrix.shape[1]), np.empty(matrix.shape[1])
+    for genes, block in matrix.blocks():
+        centred = block.astype(np.float64)
+        means[genes] = centred.mean(axis=0)
+        centred -= means[genes]
+        squares[genes] = np.einsum("ij,ij->j", centred, centred)
+    return GeneMoments(means, np.sqrt(squares / max(matrix.shape[0] - 1, 1)))
+
+
+def scaled_components(
+    matrix: BlockMatrix, moments: GeneMoments, used: Array, rank: int, rng: np.random.Generator
+) -> Array:
+    """The cells' scores, from the genes marked in `used`, all of which must vary."""
+    n_cells, genes = matrix.shape[0], np.flatnonzero(used)
+    if min(n_cells, len(genes)) <= EXACT_SIDE and n_cells * len(genes) <= EXACT_ENTRIES:
+        scaled = matrix.take(genes) - moments.means[genes]
+        scaled /= moments.deviations[genes]
+        return exact_svd(scaled, rank).scores
+
+    means = moments.means.astype(np.float32)
+    weights = (1 / np.where(used, moments.deviations, np.inf)).astype(np.float32)
+
+    def times_gram(vectors: Array) -> Array:
+        product = np.zeros_like(vectors)
+        for span, block in matrix.blocks():
+            scaled = block - means[span]
+            scaled *= weights[span]
+            product += scaled @ (scaled.T @ vectors)
+        return product
+
+    # Block Lanczos: it keeps every pass's directions, so it needs half the passes of a power iteration.
+    basis = products = np.empty((n_cells, 0), np.float32)
+    latest = rng.standard_normal((n_cells, rank), np.float32)
+    for _ in range(KRYLOV_PASSES):
+        for _ in range(2):
+            latest = linalg.qr(latest - basis @ (basis.T @ latest), mode="economic", check_finite=False)[0]
+        basis, latest = np.hstack([basis, latest]), times_gram(latest)
+        products = np.hstack([products, latest])
+    squares, rotation = linalg.eigh((basis.T @ products).astype(np.float64))
+    return basis @ (rotation * np.sqrt(np.maximum(squares, 0)))[:, : -rank - 1 : -1]

@@ -1,0 +1,145 @@
+"""A principal graph through a flat layout of the cells, after Monocle 3 (Cao et al., 2019), and pseudotime on it."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+
+from scimc.analysis.trajectory.trees import adjacency, leaves, spanning_tree
+from scimc.arrays import Array
+from scimc.numerics.kmeans import kmeans_from
+
+CLUSTER_NEIGHBOURS, LOOP_NEIGHBOURS = 20, 25
+LINK_LEVEL = 0.05
+NODES_PER_CLUSTER, MAX_NODES = 15, 600
+BANDWIDTH, PULL, MAX_ROUNDS, TOLERANCE = 0.01, 0.5, 10, 1e-5
+NODES_IN_REACH = 20  # a cell's weight on further nodes is nil at this bandwidth
+MIN_BRANCH_NODES = 10
+
+
+class PrincipalGraph(NamedTuple):
+    nodes: Array
+    edges: Array
+    anchors: Array  # each cell's nearest node in its own partition
+
+
+def neighbours_in_layout(layout: Array, k: int) -> tuple[Array, Array]:
+    """The distances and indices of each cell's k nearest others."""
+    return KDTree(layout).query(layout, range(2, min(k + 1, len(layout)) + 1))
+
+
+def principal_graph(layout: Array, clusters: Array) -> PrincipalGraph:
+    """One connected graph for each partition: a set of clusters that share more neighbours than chance would give."""
+    linked = _linked(clusters, neighbours_in_layout(layout, CLUSTER_NEIGHBOURS)[1])
+    partitions = csgraph.connected_components(linked, directed=False)[1][clusters]
+    nodes, edges, anchors = np.empty((0, 2)), np.empty((0, 2), int), np.empty(len(layout), int)
+    for partition in np.unique(partitions):
+        cells = partitions == partition
+        own_nodes, own_edges = _fit_partition(layout[cells], len(np.unique(clusters[cells])))
+        anchors[cells] = len(nodes) + KDTree(own_nodes).query(layout[cells])[1]
+        nodes, edges = np.vstack([nodes, own_nodes]), np.vstack([edges, len(nodes) + own_edges])
+    return PrincipalGraph(nodes, edges, anchors)
+
+
+def pseudotime_from(root: int, graph: PrincipalGraph, layout: Array) -> Array:
+    """How far along the graph each cell lies, on the closest edge at its node; NaN in other partitions."""
+    nodes, edges, anchors = graph
+    lengths = np.maximum(_lengths(nodes, edges), 1e-12)
+    from_root = csgraph.dijkstra(adjacency(edges, len(nodes), lengths), indices=root)
+    pseudotime, gaps = from_root[anchors], np.full(len(layout), np.inf)
+    for (start, end), length in zip(edges, lengths, strict=True):
+        cells = np.flatnonzero((anchors == start) | (anchors == end))
+        offsets, direction = layout[cells] - nodes[start], (nodes[end] - nodes[start]) / length
+        along = np.clip(offsets @ direction, 0, length)
+        gap = np.linalg.norm(offsets - np.outer(along, direction), axis=1)
+        closer = gap < gaps[cells]
+        gaps[cells[closer]] = gap[closer]
+        pseudotime[cells[closer]] = np.minimum(from_root[start] + along, from_root[end] + length - along)[closer]
+    return np.where(np.isfinite(pseudotime), pseudotime, np.nan)
+
+
+def _lengths(nodes: Array, edges: Array) -> Array:
+    return np.linalg.norm(nodes[edges[:, 0]] - nodes[edges[:, 1]], axis=1)
+
+
+def _linked(clusters: Array, neighbours: Array) -> Array:
+    """Which pairs of clusters have significantly many edges between them, by Holm's correction."""
+    n_clusters = clusters.max() + 1
+    between = np.zeros((n_clusters, n_clusters))
+    np.add.at(between, (clusters[:, None], clusters[neighbours]), 1)
+    between += between.T
+    np.fill_diagonal(between, 0)
+    total = max(between.sum(), 1)
+    expected = np.outer(between.sum(axis=1), between.sum(axis=1)) / total**2
+    p_values = special.ndtr(
+        (expected - between / total) / np.sqrt(np.maximum(expected * (1 - expected), 1e-30) / total)
+    )
+    ascending = np.sort(p_values, axis=None)
+    passing = np.logical_and.accumulate(ascending * np.arange(len(ascending), 0, -1) <= LINK_LEVEL)
+    return p_values <= ascending[passing].max(initial=-1)
+
+
+def _fit_partition(points: Array, n_clusters: int) -> tuple[Array, Array]:
+    n_nodes = min(len(points) - 1, round(NODES_PER_CLUSTER * n_clusters * np.log10(len(points))), MAX_NODES)
+    if n_nodes < 2:
+        return points.mean(axis=0, keepdims=True), np.empty((0, 2), int)
+    distances, neighbours = neighbours_in_layout(points, LOOP_NEIGHBOURS)
+    found = kmeans_from(points, points[np.linspace(0, len(points) - 1, n_nodes).astype(int)], max_passes=10)
+    patches = np.unique(found.clusters, return_inverse=True)[1]
+    densest_first = np.argsort(distances.mean(axis=1), kind="stable")
+    seeds = densest_first[np.unique(patches[densest_first], return_index=True)[1]]
+    nodes, edges = _principal_tree(points, points[seeds])
+    if len(nodes) < MIN_BRANCH_NODES:
+        return nodes, edges
+    edges = _without_twigs(_with_loops(nodes, edges, _linked(patches, neighbours)), len(nodes))
+    kept = np.unique(edges)
+    return nodes[kept], kept.searchsorted(edges)
+
+
+def _principal_tree(points: Array, nodes: Array) -> tuple[Array, Array]:
+    """SimplePPT (Mao et al., 2015): nodes are pulled towards their cells and towards their neighbours in the tree."""
+    previous = np.inf
+    for _ in range(MAX_ROUNDS):
+        edges = spanning_tree(nodes)
+        distances, nearest = KDTree(nodes).query(points, range(1, min(NODES_IN_REACH, len(nodes)) + 1))
+        closeness = -(distances**2) / BANDWIDTH
+        log_densities = special.logsumexp(closeness, axis=1, keepdims=True)
+        objective = 2 * (_lengths(nodes, edges) ** 2).sum() - PULL * BANDWIDTH * log_densities.sum()
+        if abs(objective - previous) < TOLERANCE * abs(previous):
+            break
+        previous = objective
+        cells = np.repeat(np.arange(len(points)), nearest.shape[1])
+        shares = sparse.coo_array(
+            (np.exp(closeness - log_densities).ravel(), (nearest.ravel(), cells)), (len(nodes), len(points))
+        )
+        stiffness = 2 * csgraph.laplacian(adjacency(edges, len(nodes)).toarray()) + PULL * np.diag(shares.sum(axis=1))
+        nodes = np.linalg.solve(stiffness, PULL * (shares @ points).reshape(nodes.shape))
+    return nodes, spanning_tree(nodes)
+
+
+def _with_loops(nodes: Array, edges: Array, linked: Array) -> Array:
+    """Join leaves that touch in the layout although they are far apart in the tree."""
+    hops = csgraph.shortest_path(adjacency(edges, len(nodes)))
+    pairs = np.array(list(combinations(leaves(edges), 2)))
+    starts, ends = pairs.T
+    touching = linked[starts, ends] & (_lengths(nodes, pairs) < _lengths(nodes, edges).max())
+    return np.vstack([edges, pairs[touching & (hops[starts, ends] >= hops.max() / 3)]])
+
+
+def _without_twigs(edges: Array, n_nodes: int) -> Array:
+    """Cut off short branches, the shortest first, so that the longer side of a fork survives as the line's end."""
+    while True:
+        graph = adjacency(edges, n_nodes)
+        forks, tips = np.flatnonzero(np.diff(graph.indptr) > 2), leaves(edges)
+        if not len(forks) or not len(tips):
+            return edges
+        hops, towards_fork, _ = csgraph.dijkstra(graph, indices=forks, min_only=True, return_predecessors=True)
+        twig = [tips[hops[tips].argmin()]]
+        if hops[twig[0]] >= MIN_BRANCH_NODES:
+            return edges
+        while hops[twig[-1]] > 1:
+            twig.append(towards_fork[twig[-1]])
+        edges = edges[~np.isin(edges, twig).any(axis=1)]
