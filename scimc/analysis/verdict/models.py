@@ -5,6 +5,7 @@ from enum import StrEnum
 from pydantic import BaseModel, ConfigDict
 
 RAW = "raw"
+DIAGNOSIS_FILE = "diagnosis.json"  # in a trial's folder
 
 
 class Record(BaseModel):

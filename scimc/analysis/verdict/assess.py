@@ -1,0 +1,95 @@
+"""Marks one method's two results: on the trial and on the study itself. It never learns whose they are."""
+
+import numpy as np
+from scipy import sparse, special
+
+from scimc.analysis.verdict.models import Assessment
+from scimc.analysis.verdict.probes import Probes, group_members, outside_over_inside
+from scimc.analysis.verdict.trial import Trial
+from scimc.arrays import Array
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.study import Study
+from scimc.matrices.units import Units
+from scimc.numerics.correlation import row_ranks, unit_rows
+from scimc.numerics.decomposition import pca
+from scimc.numerics.neighbours import nearest_neighbours
+
+SIGNIFICANCE = 0.05  # before Bonferroni's correction
+FLAT_SPREAD = 1e-3  # on the log scale
+COMPONENTS = 20
+NEIGHBOURS = 10
+
+
+def assess(trial: Trial, on_trial: BlockMatrix, study: Study, on_study: BlockMatrix) -> Assessment:
+    """Each cell is scaled to one total first, so that no rescaling of a result changes its marks."""
+    marking, probes, n_genes = trial.marking, trial.probes, len(study.genes)
+    units = Units(depth=float(marking.depth))
+    decoys = on_trial.read(slice(n_genes, on_trial.shape[1]))
+    totals = BlockMatrix((on_trial.shape[0], n_genes), on_trial.read).cell_totals
+    misses = np.log1p(units.apply_to_block(on_trial.take(marking.scored_genes), totals)) - marking.targets
+    cell_errors = np.einsum("ij,ij,ij->i", misses, misses, marking.weights, dtype=np.float64) - marking.noise
+    decoy_ranks = unit_rows(row_ranks(sparse.csr_array(units.apply_to_block(decoys, totals).T)))
+
+    probed = on_study.take(np.concatenate([probes.variable_genes, probes.markers]))[marking.cells]
+    probed = units.apply_to_block(probed, on_study.cell_totals[marking.cells])
+    variable, markers = np.log1p(probed[:, : len(probes.variable_genes)]), probed[:, len(probes.variable_genes) :]
+    return Assessment(
+        cell_errors=cell_errors.tolist(),
+        flat=bool(variable.std(axis=0, dtype=np.float64).max() < FLAT_SPREAD),
+        false_genes=_false_genes(decoy_ranks, probes, n_genes),
+        false_correlations=_false_correlations(decoy_ranks),
+        marker_leak=_marker_leak(markers, probes),
+        variance_lost=_variance_lost(variable, probes),
+        absorbed=_absorbed(variable, probes),
+    )
+
+
+def _false_genes(decoy_ranks: Array, probes: Probes, n_genes: int) -> float | None:
+    """The share of decoys that Kruskal and Wallis's test finds to differ between the groups."""
+    n_groups, grouped = len(probes.group_names), probes.groups >= 0
+    if n_groups < 2:
+        return None
+    ranks = unit_rows(decoy_ranks[:, grouped])
+    members = group_members(probes.groups, n_groups, grouped)[:, grouped]
+    statistics = (grouped.sum() - 1) * ((ranks @ members.T) ** 2 / members.sum(axis=1)).sum(axis=1)
+    return float(np.mean(special.chdtrc(n_groups - 1, statistics) < SIGNIFICANCE / n_genes))
+
+
+def _false_correlations(decoy_ranks: Array) -> float:
+    """The share of pairs of decoys whose Spearman correlation is significant."""
+    n_decoys, n_cells = decoy_ranks.shape
+    squared = (decoy_ranks @ decoy_ranks.T)[np.triu_indices(n_decoys, 1)] ** 2
+    p_values = special.betainc((n_cells - 2) / 2, 0.5, np.clip(1 - squared.astype(np.float64), 0, 1))
+    return float(np.mean(p_values < SIGNIFICANCE / len(p_values)))
+
+
+def _marker_leak(markers: Array, probes: Probes) -> float | None:
+    """How far, on average, a marker's level in the other groups has moved towards its level in its own."""
+    if not len(probes.markers):
+        return None
+    members = group_members(probes.groups, len(probes.group_names), probes.judging)
+    levels = members @ markers / members.sum(axis=1, keepdims=True)
+    ratios = outside_over_inside(levels)[probes.marker_groups, np.arange(len(probes.markers))]
+    return float(np.clip(1 - (1 - ratios).sum() / (1 - probes.marker_ratios).sum(), 0, 1))
+
+
+def _variance_lost(variable: Array, probes: Probes) -> float | None:
+    real = probes.variances.sum()
+    if real <= 0:
+        return None
+    return float(np.clip(1 - variable[probes.judging].var(axis=0).sum() / real, 0, 1))
+
+
+def _absorbed(variable: Array, probes: Probes) -> dict[str, float]:
+    """For each group of at most half of the cells, the share of it whose neighbours are mostly of other groups."""
+    grouped = probes.groups >= 0
+    groups = probes.groups[grouped]
+    if len(probes.group_names) < 2:
+        return {}
+    points = pca(variable[grouped], COMPONENTS, np.random.default_rng(0))
+    alike = groups[nearest_neighbours(points, NEIGHBOURS, include_self=False).indices] == groups[:, None]
+    return {
+        str(probes.group_names[group]): float(np.mean(alike[groups == group, : size - 1].mean(axis=1) < 0.5))
+        for group, size in enumerate(np.bincount(groups))
+        if size <= len(groups) / 2
+    }

@@ -1,0 +1,88 @@
+"""The two ways of hiding data, each with a key that turns a result into an estimate of its true log error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scimc.arrays import Array, Sparse
+from scimc.matrices.units import cell_totals
+from scimc.numerics.dropout_model import CoarseModel, fit_clusters, fit_one_population
+
+LARGEST_DROPOUT_ODDS = 100
+# Errors are those of ln(1 + x) in cells this many times deeper than the median one: the truth is never shallower.
+TRUTH_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class Key:
+    """A log value's squared error is estimated by `weights * (value - targets)^2 - noise`. Cells by scored genes."""
+
+    targets: Array
+    weights: Array
+    noise: Array
+    depth: float  # the total that cells are scaled to before the log
+
+
+def hide_molecules(counts: Sparse, share: float, rng: np.random.Generator) -> Sparse:
+    """What is left. Given the cells' true expression, it is independent of what was taken."""
+    left = counts.copy()
+    left.data -= rng.binomial(left.data.astype(np.int64), share).astype(np.float32)
+    return _with_no_cell_emptied(left, counts)
+
+
+def hide_entries(counts: Sparse, share: float, rng: np.random.Generator) -> Sparse:
+    """What is left. To a method, a hidden entry is one more dropout."""
+    left = counts.copy()
+    left.data *= rng.random(left.nnz) >= share
+    return _with_no_cell_emptied(left, counts)
+
+
+def _with_no_cell_emptied(left: Sparse, counts: Sparse) -> Sparse:
+    emptied = np.repeat(cell_totals(left) == 0, np.diff(left.indptr))
+    left.data[emptied] = counts.data[emptied]
+    left.eliminate_zeros()
+    return left
+
+
+def molecules_key(counts: Sparse, left: Sparse, genes: Array, share: float, rng: np.random.Generator) -> Key:
+    """The log of a few hidden molecules is biased towards zero, so the target is linear in them instead.
+
+    It is the best line for ln(1 + expression) over a coarse posterior. The hidden molecules say where on the line the
+    truth lies, so the coarse model's own error enters only in the second order, and it favours no method.
+    """
+    shown, totals = left[:, genes].toarray(), cell_totals(left)
+    hidden = counts[:, genes].toarray() - shown
+    model = fit_clusters(fit_one_population(shown, rng, dropouts=False), rng)
+    depth = TRUTH_DEPTH * float(np.median(cell_totals(counts)))
+    to_depth = (depth / totals).astype(np.float32)[:, None]
+    scale = to_depth * model.means / (1 + model.dispersions * model.means)
+    mean, scale = scale * (1 + model.dispersions * shown), scale * model.dispersions
+    # For a gamma posterior the slope is E ln(1 + x) at one more unit of shape, less that at its own, over the scale.
+    expected_log = _expected_log1p(mean, scale)
+    slopes = (_expected_log1p(mean + scale, scale) - expected_log) / scale
+    per_molecule = slopes * to_depth * (1 - share) / share
+    targets = expected_log + per_molecule * hidden - slopes * mean
+    return Key(targets, np.ones_like(targets), per_molecule**2 * hidden, depth)
+
+
+def _expected_log1p(mean: Array, scale: Array) -> Array:
+    """Of a gamma variable, by the two-point Gauss-Laguerre rule."""
+    root = np.sqrt(mean / scale + 1)
+    high_weight = (1 - 1 / root) / 2
+    low, high = (np.log1p(mean + scale + sign * scale * root) for sign in (-1, 1))
+    return low + high_weight * (high - low)
+
+
+def entries_key(counts: Sparse, left: Sparse, genes: Array, stands_for: Array, share: float, model: CoarseModel) -> Key:
+    """Non-zero values are taken as right. Each hidden one stands for the dropouts like it, each zero for a true zero.
+
+    `model` is of the scored genes, each of which `stands_for` some number of genes, in any units.
+    """
+    values, shown = counts[:, genes].toarray(), left[:, genes].toarray() > 0
+    unit = values.sum() / model.counts.sum()
+    totals = cell_totals(counts) + unit * ((1 - model.kept) * model.means) @ stands_for
+    depth = float(np.median(totals))
+    targets = np.log1p(values * (depth / totals).astype(np.float32)[:, None])
+    of_hidden = np.minimum(model.dropout_odds, LARGEST_DROPOUT_ODDS) / share
+    weights = np.where(values > 0, np.where(shown, np.float32(1 / (1 - share)), of_hidden), model.kept)
+    return Key(targets, weights, np.zeros_like(targets), depth)

@@ -1,0 +1,53 @@
+"""Scores, intervals and ties. Every method was marked on the same cells, so methods are compared cell by cell."""
+
+import numpy as np
+
+from scimc.analysis.verdict.harms import harms_of
+from scimc.analysis.verdict.models import RAW, Assessment, RankedMethod
+from scimc.arrays import Array
+
+Z_95 = 1.96
+# With thousands of cells any difference is significant, though another seed would reverse it.
+NEGLIGIBLE = 0.01
+
+
+def rank(assessments: dict[str, Assessment]) -> list[RankedMethod]:
+    """Best first. Raw counts lead any tie, and a result that makes all cells alike never comes before them."""
+    errors = {method: np.array(assessment.cell_errors) for method, assessment in assessments.items()}
+    by_error = sorted(errors, key=lambda method: (errors[method].mean(), method))
+    held_back = [method for method in by_error[: by_error.index(RAW)] if assessments[method].flat]
+
+    ties: list[list[str]] = []
+    for method in by_error:
+        if method in held_back:
+            continue
+        if ties and not clearly_worse(errors[method], errors[ties[-1][0]]):
+            ties[-1].append(method)
+        else:
+            ties.append([method])
+    if held_back:
+        ties.insert(next(place for place, tie in enumerate(ties) if RAW in tie) + 1, held_back)
+
+    ranked: list[RankedMethod] = []
+    for tie in ties:
+        place = len(ranked) + 1
+        for method in sorted(tie, key=lambda method: method != RAW):
+            mean, margin = errors[method].mean(), _margin(errors[method])
+            score, low, high = np.sqrt(np.maximum([mean, mean - margin, mean + margin], 0))
+            worse = RAW not in tie and clearly_worse(errors[method], errors[RAW])
+            harms = harms_of(assessments[method], assessments[RAW])
+            ranked.append(
+                RankedMethod(
+                    method=method, rank=place, score=score, low=low, high=high, worse_than_raw=worse, harms=harms
+                )
+            )
+    return ranked
+
+
+def clearly_worse(errors: Array, others: Array) -> bool:
+    negligible = ((1 + NEGLIGIBLE) ** 2 - 1) * abs(others.mean())
+    return bool((errors - others).mean() > max(_margin(errors - others), negligible, 1e-9))
+
+
+def _margin(values: Array) -> float:
+    return Z_95 * values.std(ddof=1) / np.sqrt(len(values))

@@ -1,0 +1,133 @@
+"""The damaged copy of a study that every method runs on once more, and the key that it is marked against."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from scimc.analysis.verdict import hiding
+from scimc.analysis.verdict.diagnosis import HIDDEN_SHARE, are_counts, diagnose
+from scimc.analysis.verdict.models import DIAGNOSIS_FILE, Protocol
+from scimc.analysis.verdict.probes import Probes, choose_probes, find_groups, shuffled_copies
+from scimc.arrays import Array, Progress, Sparse, no_progress
+from scimc.errors import NotApplicable
+from scimc.matrices.study import Bulk, Study
+from scimc.matrices.units import cell_totals
+from scimc.numerics.dropout_model import fit_clusters, fit_one_population
+
+MIN_CELLS, MIN_GENES = 20, 20
+MAX_CELLS = 5000
+CELLS_KEPT_A_GROUP = 20
+SCORED_ENTRIES = 5_000_000
+
+
+@dataclass(frozen=True)
+class Marking:
+    """A cell's squared error is the sum of `weights * (log value - targets)^2` over the scored genes, less `noise`."""
+
+    cells: Array  # the trial's cells, as places in the study
+    decoys: Array  # the genes whose shuffled copies follow the study's genes in the trial
+    scored_genes: Array
+    targets: Array
+    weights: Array
+    noise: Array
+    depth: Array
+
+
+@dataclass(frozen=True)
+class Trial:
+    study: Study  # all that a method is given: no labels, times or truth
+    marking: Marking
+    probes: Probes
+
+
+def design_trial(study: Study, n_groups: int, seed: int, folder: Path, progress: Progress = no_progress) -> None:
+    """Diagnose the counts, hide some, add shuffled genes, and store it all in `folder`. The truth is never read."""
+    rng = np.random.default_rng(seed)
+    cells = _choose_cells(study, rng)
+    counts = study.counts[cells]
+    counts.eliminate_zeros()
+    scored, stands_for = _choose_genes(counts, rng)
+    if len(cells) < MIN_CELLS or len(scored) < MIN_GENES:
+        raise NotApplicable(
+            f"A verdict needs at least {MIN_CELLS} cells and {MIN_GENES} genes with counts; "
+            f"these data have {len(cells)} and {len(scored)}."
+        )
+
+    population = fit_one_population(counts[:, scored].toarray() / _size_of_one(counts), rng, dropouts=True)
+    progress(0.25)
+    model = fit_clusters(population, rng)
+    diagnosis = diagnose(counts, population, model, rng)
+    progress(0.55)
+
+    share = HIDDEN_SHARE[diagnosis.protocol]
+    if diagnosis.protocol is Protocol.MOLECULES:
+        left = hiding.hide_molecules(counts, share, rng)
+        key = hiding.molecules_key(counts, left, scored, share, rng)
+    else:
+        left = hiding.hide_entries(counts, share, rng)
+        key = hiding.entries_key(counts, left, scored, stands_for, share, model)
+    progress(0.8)
+
+    labels = None if study.labels is None else study.labels[cells]
+    names, groups = find_groups(labels, population.components(rng), n_groups, rng)
+    decoys, shuffled = shuffled_copies(left, rng)
+    shares = (stands_for / stands_for.sum()).astype(np.float32)
+    marking = Marking(cells, decoys, scored, key.targets, key.weights * shares, key.noise @ shares, np.array(key.depth))
+
+    sparse.save_npz(folder / "counts.npz", sparse.hstack([left, shuffled], format="csr"), compressed=False)
+    _save(folder / "marking.npz", marking)
+    _save(folder / "probes.npz", choose_probes(names, groups, scored, model, key, rng))
+    (folder / DIAGNOSIS_FILE).write_text(diagnosis.model_dump_json(), encoding="utf-8")
+    progress(1)
+
+
+def load_trial(folder: Path, study: Study) -> Trial:
+    with np.load(folder / "marking.npz") as marking_arrays, np.load(folder / "probes.npz") as probe_arrays:
+        marking, probes = Marking(**marking_arrays), Probes(**probe_arrays)
+    genes = np.concatenate([np.arange(len(study.genes)), marking.decoys])
+    damaged = Study(
+        counts=sparse.csr_array(sparse.load_npz(folder / "counts.npz")),
+        cells=[study.cells[cell] for cell in marking.cells],
+        genes=[*study.genes, *(f"{study.genes[gene]} (shuffled)" for gene in marking.decoys)],
+        bulk=None if study.bulk is None else Bulk(study.bulk.samples, study.bulk.values[:, genes]),
+        network=None if study.network is None else study.network[genes][:, genes],
+        methylation=None if study.methylation is None else study.methylation[marking.cells],
+    )
+    return Trial(damaged, marking, probes)
+
+
+def _save(path: Path, record: Marking | Probes) -> None:
+    np.savez(path, allow_pickle=False, **{field.name: getattr(record, field.name) for field in fields(record)})
+
+
+def _choose_cells(study: Study, rng: np.random.Generator) -> Array:
+    """All that have counts, or a sample in which no labelled group is lost."""
+    cells = rng.permutation(np.flatnonzero(cell_totals(study.counts)))
+    if len(cells) > MAX_CELLS and study.labels is not None:
+        labels, kept = study.labels[cells], np.zeros(len(cells), bool)
+        for group in study.groups[: MAX_CELLS // CELLS_KEPT_A_GROUP]:
+            kept[np.flatnonzero(labels == group)[:CELLS_KEPT_A_GROUP]] = True
+        cells = cells[np.argsort(~kept, kind="stable")]
+    return np.sort(cells[:MAX_CELLS])
+
+
+def _choose_genes(counts: Sparse, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The genes to score, and how many each stands for. Rare genes carry little of the error, and are sampled."""
+    detected = np.bincount(counts.indices, minlength=counts.shape[1])
+    wanted = SCORED_ENTRIES // max(counts.shape[0], 1)
+    chances = np.sign(detected).astype(float)
+    if chances.sum() > wanted:
+        chances = detected / detected.sum()
+        for _ in range(20):
+            chances = np.minimum(chances * wanted / chances.sum(), 1)
+    genes = np.flatnonzero(rng.random(len(chances)) < chances)
+    return genes, 1 / chances[genes]
+
+
+def _size_of_one(counts: Sparse) -> np.float32:
+    """What one count has become: in normalised data, a typical cell's smallest value."""
+    if are_counts(counts):
+        return np.float32(1)
+    return np.median(np.minimum.reduceat(counts.data, counts.indptr[:-1]))
