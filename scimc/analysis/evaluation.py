@@ -4,15 +4,18 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from scimc.arrays import Array
 from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.study import Study
 
 T = TypeVar("T")
+Arrays: TypeAlias = dict[str, Array]  # of numbers or text, never of objects: they are kept as .npz
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,77 @@ class Evaluation:
     study: Study
     matrix: BlockMatrix  # linear and not negative, with the study's cells and genes
     options: AnalysisOptions
+    shared: Path | None = None  # the job's folder for results that serve several matrices or steps
     computed: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """The same draws for every matrix, whatever else has been computed before."""
         return np.random.default_rng([self.options.seed, zlib.crc32(purpose.encode())])
 
+    def sample_of_cells(self, limit: int) -> Array:
+        """All cells, or the same `limit` for every matrix, ascending. Smaller samples lie within larger ones."""
+        return np.sort(self.rng("sample of cells").permutation(len(self.study.cells))[:limit])
+
 
 def intermediate(compute: Callable[[Evaluation], T]) -> Callable[[Evaluation], T]:
-    """Compute once a matrix, on first use. That it does not apply is remembered too."""
+    """Compute once a matrix, on first use. A failure is remembered too."""
 
     @wraps(compute)
     def remembered(view: Evaluation) -> T:
         if compute not in view.computed:
             try:
                 view.computed[compute] = compute(view)
-            except NotApplicable as reason:
-                view.computed[compute] = reason
-        if isinstance(result := view.computed[compute], NotApplicable):
+            except Exception as failure:
+                view.computed[compute] = failure
+        if isinstance(result := view.computed[compute], Exception):
             raise result
         return result
 
     return remembered
+
+
+def shared_intermediate(compute: Callable[[Evaluation], Arrays]) -> Callable[[Evaluation], Arrays]:
+    """Compute once a job: for the truth's or the bulk's side of a score, which must not depend on `view.matrix`."""
+
+    @wraps(compute)
+    def shared(view: Evaluation) -> Arrays:
+        return once_a_job(view, f"{compute.__module__}.{compute.__name__}", lambda: compute(view))
+
+    return intermediate(shared)
+
+
+def once_a_job(view: Evaluation, key: str, compute: Callable[[], Arrays]) -> Arrays:
+    """The first process to ask computes, the others wait for it. One that is killed leaves no half-written file."""
+    if view.shared is None:
+        return compute()
+    from filelock import FileLock
+
+    stem = f"{key}-{zlib.crc32(repr(view.options).encode()):08x}"
+    path, unfinished = view.shared / f"{stem}.npz", view.shared / f"{stem}.unfinished.npz"
+    view.shared.mkdir(exist_ok=True)
+    with FileLock(view.shared / f"{stem}.lock"):
+        if not path.exists():
+            save_arrays(unfinished, compute())
+            unfinished.replace(path)
+    return load_arrays(path)
+
+
+def save_arrays(path: Path, arrays: Arrays) -> None:
+    np.savez(path, allow_pickle=False, **arrays)
+
+
+def load_arrays(path: Path) -> Arrays:
+    with np.load(path) as file:
+        return dict(file)
+
+
+def has_truth(view: Evaluation) -> bool:
+    return view.study.truth is not None
+
+
+@intermediate
+def of_truth(view: Evaluation) -> Evaluation:
+    """The true matrix, under the same analysis."""
+    if view.study.truth is None:
+        raise NotApplicable("No true matrix was given.")
+    return Evaluation(view.study, view.study.truth, view.options, view.shared)

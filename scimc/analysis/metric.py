@@ -1,14 +1,12 @@
 """What a metric declares. Adding one is adding a decorated function to a file in `metrics/`."""
 
-import importlib
-import inspect
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from scimc.analysis import metrics
+from scimc.analysis.declarations import docstring_of, import_files_of
 from scimc.analysis.evaluation import Evaluation
 
 
@@ -57,8 +55,7 @@ def metric(
     """The function's docstring is the one plain sentence that users see beside the score."""
 
     def declare(measure: Measure) -> Measure:
-        explanation = " ".join((inspect.getdoc(measure) or "").split())
-        _DECLARED[id] = Metric(id, label, analysis, better, explanation, measure, applies, headline, baseline)
+        _DECLARED[id] = Metric(id, label, analysis, better, docstring_of(measure), measure, applies, headline, baseline)
         return measure
 
     return declare
@@ -66,6 +63,5 @@ def metric(
 
 def all_metrics() -> list[Metric]:
     """Light enough for the web process: the metrics' files import numba and scikit-learn only when they measure."""
-    for module in pkgutil.iter_modules(metrics.__path__, f"{metrics.__name__}."):
-        importlib.import_module(module.name)
+    import_files_of(metrics)
     return sorted(_DECLARED.values(), key=lambda declared: list(Analysis).index(declared.analysis))

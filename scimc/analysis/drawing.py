@@ -1,0 +1,218 @@
+"""What figures are drawn with: colours, safe text, compact numbers and a grid of panels in one plot."""
+
+import html
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from scimc.analysis.figure import Plot, Results, Selection
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+
+T = TypeVar("T")
+Trace: TypeAlias = dict[str, Any]
+
+# Okabe and Ito's colours, then some of Paul Tol's: both sets are made for colour-blind readers.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PALETTE = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", VERMILION, "#332288", "#999933", "#882255", "#000000")
+SYMBOLS = ("circle", "diamond", "square")  # they tell groups apart once the colours have run out
+INK, MUTED, GREY, LINE, GRID = "#1F2933", "#616E7C", "#B4BCC4", "#CBD2D9", "#EEF1F4"
+SEQUENTIAL = [[0, "#E4E7EB"], [0.15, "#C7E9B4"], [0.4, "#41B6C4"], [0.7, "#225EA8"], [1, "#081D58"]]
+DIVERGING = [[0, "#2166AC"], [0.25, "#92C5DE"], [0.5, "#F7F7F7"], [0.75, "#F4A582"], [1, "#B2182B"]]
+FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
+
+# Beyond this many points SVG is slow. WebGL is kept for those, since a browser can show only eight such plots.
+SVG_POINTS = 12_000
+TITLE_HEIGHT = 30
+
+
+def plain(text: str, limit: int = 40) -> str:
+    """Users' text as it is, shortened: Plotly would read tags, %{...} and $...$ in it."""
+    shortened = text if len(text) <= limit else text[: limit - 1] + "…"
+    return html.escape(shortened, quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def compact(values: Array, digits: int = 4) -> Array:
+    """Rounded to `digits` of the largest, which no screen tells from the original and JSON writes briefly."""
+    values = np.asarray(values, np.float64)
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    decimals = digits - math.ceil(math.log10(largest)) if largest else 0
+    return np.ascontiguousarray(values.round(decimals), np.float32)
+
+
+def scatter_type(n_points: int) -> str:
+    """For a figure with this many points in all."""
+    return "scatter" if n_points <= SVG_POINTS else "scattergl"
+
+
+def marker_size(n_points: int) -> float:
+    """For a panel with this many points."""
+    return round(float(np.clip(120 / math.sqrt(max(n_points, 1)), 2.5, 7)), 1)
+
+
+def group_marker(index: int) -> dict[str, Any]:
+    return {"color": PALETTE[index % len(PALETTE)], "symbol": SYMBOLS[index // len(PALETTE) % len(SYMBOLS)]}
+
+
+def colour_axis(title: str, low: float, high: float, scale: list[Any] = SEQUENTIAL, **bar: Any) -> dict[str, Any]:
+    """One scale for all panels, with its bar above them. Traces refer to it by `"coloraxis": "coloraxis"`."""
+    place = {"orientation": "h", "x": 0, "xanchor": "left", "xpad": 0, "y": 1, "yanchor": "bottom"}
+    size = {"lenmode": "pixels", "len": 260, "thickness": 10, "outlinewidth": 0}
+    colorbar = place | size | {"title": {"text": title, "side": "top"}} | bar
+    return {"colorscale": scale, "cmin": float(low), "cmax": float(high), "colorbar": colorbar}
+
+
+def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    style = {"showgrid": False, "gridcolor": GRID, "zeroline": False, "showline": True, "linecolor": LINE}
+    ticks = {"ticks": "outside", "ticklen": 3, "tickcolor": LINE, "tickfont": {"size": 11, "color": MUTED}}
+    heading = {"text": title, "standoff": 6, "font": {"size": 11, "color": MUTED}}
+    return style | ticks | {"title": heading, "automargin": True} | settings
+
+
+def bare_axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    """For an embedding, whose coordinates mean nothing."""
+    return axis(title, ticks="", showticklabels=False, mirror=True) | settings
+
+
+def layout(height: int, **settings: Any) -> dict[str, Any]:
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant"}
+    return {
+        "height": height,
+        "margin": {"l": 40, "r": 16, "t": 8, "b": 8},
+        "font": {"family": FONT, "size": 12, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "hovermode": "closest",
+        "legend": legend,
+    } | settings
+
+
+@dataclass(frozen=True)
+class Panel:
+    grid: "Grid"
+    number: int  # from 1, as Plotly numbers its axes
+
+    @property
+    def x(self) -> str:
+        return "x" if self.number == 1 else f"x{self.number}"
+
+    @property
+    def y(self) -> str:
+        return "y" + self.x[1:]
+
+    @property
+    def starts_row(self) -> bool:
+        return (self.number - 1) % self.grid.columns == 0
+
+    def add(self, trace: Trace) -> None:
+        """Traces of one `legendgroup` get one entry in the legend, which hides them in all panels; others get none."""
+        group = trace.get("legendgroup")
+        listed = group is not None and group not in self.grid.legend_groups
+        self.grid.legend_groups.add(group)
+        self.grid.traces.append({"showlegend": listed} | trace | {"xaxis": self.x, "yaxis": self.y})
+
+    def axes(self, x: dict[str, Any], y: dict[str, Any]) -> None:
+        self.grid.layout["xaxis" + self.x[1:]].update(x, visible=True)
+        self.grid.layout["yaxis" + self.x[1:]].update(y, visible=True)
+
+    def line(
+        self, start: tuple[float | None, float | None], stop: tuple[float | None, float | None], **style: Any
+    ) -> None:
+        """A guide between two points. With None for both x or both y, it spans the panel that way."""
+        shape: dict[str, Any] = {"type": "line", "line": {"color": MUTED, "width": 1, "dash": "dot"} | style}
+        for name, reference, first, last in zip("xy", (self.x, self.y), start, stop, strict=True):
+            if first is None or last is None:
+                reference, first, last = f"{reference} domain", 0, 1
+            shape |= {f"{name}ref": reference, f"{name}0": float(first), f"{name}1": float(last)}
+        self.grid.layout["shapes"].append(shape)
+
+    def write(self, text: str, x: float, y: float, **settings: Any) -> None:
+        """Text, already made `plain`, at shares of the panel's width and height."""
+        (left, right), (bottom, top) = (self.grid.layout[f"{name}axis{self.x[1:]}"]["domain"] for name in "xy")
+        place = {"xref": "paper", "yref": "paper", "x": left + x * (right - left), "y": bottom + y * (top - bottom)}
+        self.grid.layout["annotations"].append(place | {"text": text, "showarrow": False} | settings)
+
+    def explain(self, reason: str) -> None:
+        """Say why the panel is empty."""
+        text = "<br>".join(plain(line) for line in textwrap.wrap(reason, 34))
+        self.add({"type": "scatter", "x": [], "y": []})
+        self.axes(bare_axis(), bare_axis())
+        self.write(text, 0.5, 0.5, xanchor="center", yanchor="middle", font={"color": MUTED})
+
+
+class Grid:
+    """Titled panels in one plot, which needs one WebGL context however many there are."""
+
+    def __init__(
+        self, titles: Sequence[str], columns: int, *, panel_height: int = 250, below: int = 44, gap: float = 0.2
+    ) -> None:
+        """`below` is the pixels under a panel for its axis; `gap` is the space between panels, in panel widths."""
+        self.columns = max(1, min(columns, max(len(titles), 2)))
+        row_height = TITLE_HEIGHT + panel_height + below
+        self.height = row_height * math.ceil(len(titles) / self.columns)
+        self.traces: list[Trace] = []
+        self.legend_groups: set[str | None] = set()
+        self.layout: dict[str, Any] = {"annotations": [], "shapes": []}
+        self.panels = [Panel(self, number) for number in range(1, len(titles) + 1)]
+        width = 1 / (self.columns + gap * (self.columns - 1))
+        for panel, title in zip(self.panels, titles, strict=True):
+            row, column = divmod(panel.number - 1, self.columns)
+            left, top = column * width * (1 + gap), 1 - (row * row_height + TITLE_HEIGHT) / self.height
+            across, down = [left, min(left + width, 1)], [max(top - panel_height / self.height, 0), top]
+            self.layout["xaxis" + panel.x[1:]] = {"domain": across, "anchor": panel.y, "visible": False}
+            self.layout["yaxis" + panel.x[1:]] = {"domain": down, "anchor": panel.x, "visible": False}
+            panel.write(f"<b>{plain(title)}</b>", 0, 1, xanchor="left", yanchor="bottom", yshift=3, font={"size": 13})
+
+    def plot(self, **settings: Any) -> Plot:
+        key_height = 64 if "coloraxis" in settings else 32 if self.legend_groups - {None} else 0
+        plot_layout = layout(self.height + key_height + 16, **self.layout)
+        plot_layout["margin"]["t"] += key_height
+        return {"data": self.traces, "layout": plot_layout | settings}
+
+
+def matrix_panels(
+    results: Results, selection: Selection, load: Callable[[str], T], **sizes: Any
+) -> tuple[Grid, list[tuple[Panel, str, T]]]:
+    """A panel for each selected matrix, and (panel, name, data) of those that `load` has something for.
+
+    The other panels give their reason. If all would, the first reason is raised instead.
+    """
+    names = [name for name in dict.fromkeys(selection.matrices) if name in results.names]
+    if not names:
+        raise NotApplicable("Choose at least one matrix to draw.")
+    grid = Grid([results.names[name] for name in names], selection.columns, **sizes)
+    loaded, reasons = [], []
+    for panel, name in zip(grid.panels, names, strict=True):
+        try:
+            loaded.append((panel, name, load(name)))
+        except NotApplicable as reason:
+            reasons.append(reason)
+            panel.explain(str(reason))
+    if not loaded:
+        raise reasons[0]
+    return grid, loaded
+
+
+def group_traces(points: Array, groups: Array, names: Sequence[str], kind: str) -> Iterator[Trace]:
+    """Points coloured by their place in `names`. Those at -1, and groups beyond the markers we have, are grey."""
+    n_distinct = len(PALETTE) * len(SYMBOLS)
+    groups = np.where(groups < n_distinct, groups, -1)
+    x, y = compact(points[:, 0]), compact(points[:, 1])
+    for group in np.unique(groups).tolist():
+        name = plain(names[group]) if group >= 0 else "other" if len(names) > n_distinct else "no label"
+        marker = group_marker(group) if group >= 0 else {"color": GREY}
+        yield {
+            "type": kind,
+            "mode": "markers",
+            "x": x[groups == group],
+            "y": y[groups == group],
+            "name": name,
+            "legendgroup": f"group {group}",
+            "legendrank": group if group >= 0 else n_distinct,
+            "marker": marker | {"size": marker_size(len(points)), "opacity": 0.8},
+            "hovertemplate": f"{name}<extra></extra>",
+        }

@@ -1,0 +1,86 @@
+"""From a matrix to its principal components, on one scale for all the matrices of a job."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scimc.analysis.evaluation import Evaluation, intermediate
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.units import Units, cell_totals
+from scimc.numerics.decomposition import truncated_svd
+from scimc.numerics.neighbours import Neighbours, nearest_neighbours
+
+VARIABLE_GENES = 2000
+COMPONENTS = 30
+NEIGHBOURS = 15
+PICTURE_CELLS = 5000
+FEWEST_CELLS = 5
+# A variance under this share of the mean square is the rounding of float32, not a difference between cells.
+ROUNDING_VARIANCE = 1e-11
+
+
+class Components(NamedTuple):
+    scores: Array  # cells by components
+    variance_shares: Array  # of the variable genes' total
+
+
+@intermediate
+def common_units(view: Evaluation) -> Units:
+    """Every cell of every matrix is scaled to the raw cells' median total, so that no method gains by its scale."""
+    return Units(depth=float(np.median(cell_totals(view.study.counts))), log_base=math.e)
+
+
+@intermediate
+def log_normalised(view: Evaluation) -> BlockMatrix:
+    units, totals = common_units(view), view.matrix.cell_totals
+    return view.matrix.map(lambda block: units.apply_to_block(block, totals))
+
+
+@intermediate
+def gene_variances(view: Evaluation) -> Array:
+    """Of the log-normalised values; exactly 0 for a gene that is the same in all cells."""
+    variances = np.empty(view.matrix.shape[1])
+    for genes, block in log_normalised(view).blocks():
+        means = block.mean(axis=0, dtype=np.float64)
+        centred = block - means.astype(np.float32)
+        found = np.einsum("ij,ij->j", centred, centred) / len(block)
+        variances[genes] = np.where(found > ROUNDING_VARIANCE * means**2, found, 0)
+    return variances
+
+
+@intermediate
+def variable_genes(view: Evaluation) -> Array:
+    """The most variable genes of this matrix, the most variable first."""
+    variances = gene_variances(view)
+    if not variances.any():
+        raise NotApplicable("All cells of this matrix are alike once their totals are made equal.")
+    return np.argsort(-variances, kind="stable")[: min(VARIABLE_GENES, np.count_nonzero(variances))]
+
+
+@intermediate
+def principal_components(view: Evaluation) -> Components:
+    """Of the variable genes, centred but not scaled."""
+    n_cells = view.matrix.shape[0]
+    if n_cells < FEWEST_CELLS:
+        raise NotApplicable(f"Clusters and pictures need at least {FEWEST_CELLS} cells.")
+    genes = variable_genes(view)
+    values = log_normalised(view).take(genes)
+    values -= values.mean(axis=0, dtype=np.float64).astype(np.float32)
+    svd = truncated_svd(values, min(COMPONENTS, n_cells - 1), view.rng("principal components"))
+    shares = svd.values.astype(float) ** 2 / (n_cells * gene_variances(view)[genes].sum())
+    missing = max(2 - len(shares), 0)  # a picture needs two axes
+    return Components(np.pad(svd.scores, ((0, 0), (0, missing))), np.pad(shares, (0, missing)))
+
+
+@intermediate
+def neighbours(view: Evaluation) -> Neighbours:
+    """In the principal components; each cell is its own first."""
+    return nearest_neighbours(principal_components(view).scores, NEIGHBOURS)
+
+
+@intermediate
+def picture_cells(view: Evaluation) -> Array:
+    return view.sample_of_cells(PICTURE_CELLS)

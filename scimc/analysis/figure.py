@@ -1,0 +1,125 @@
+"""What a figure or a table declares. Adding one is adding a decorated function to a file in `figures/`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from scimc.analysis import figures
+from scimc.analysis.declarations import always, docstring_of, import_files_of
+from scimc.analysis.evaluation import AnalysisOptions, Arrays
+from scimc.analysis.metric import Analysis
+from scimc.analysis.score import Score
+from scimc.analysis.stored import Stored
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.study import Study
+
+RAW = "raw"
+TRUTH = "truth"
+
+
+@dataclass(frozen=True)
+class Results:
+    """A job as far as it has come. But for `names`, the dictionaries hold only the matrices that have finished."""
+
+    study: Study
+    options: AnalysisOptions
+    names: dict[str, str]  # each matrix's label, in the order of display
+    scored: dict[str, Path]
+    embedded: dict[str, Path]
+    matrices: dict[str, BlockMatrix]
+    scores: dict[str, list[Score]]
+
+    def load(self, record: Stored, name: str) -> Arrays:
+        """What a step stored for a matrix. Raises NotApplicable, with the reason, where there is nothing."""
+        folders = self.scored if record.step == "score" else self.embedded
+        if name not in folders:
+            raise NotApplicable("This is not ready yet.")
+        return record.load(folders[name])
+
+    def score(self, name: str, metric: str) -> Score | None:
+        return next((score for score in self.scores.get(name, []) if score.metric == metric), None)
+
+
+@dataclass(frozen=True)
+class Selection:
+    matrices: list[str]
+    gene: str | None = None  # without one, a figure of a gene picks a telling one
+    columns: int = 3
+
+
+Plot: TypeAlias = dict[str, Any]  # "data" and "layout" for plotly.js; it may hold contiguous numpy arrays
+Draw: TypeAlias = Callable[[Results, Selection], Plot]
+Rows: TypeAlias = Callable[[Results, str], tuple[Sequence[str], Iterable[Sequence[Any]]]]
+
+
+@dataclass(frozen=True)
+class Figure:
+    id: str
+    title: str
+    analysis: Analysis | None
+    caption: str
+    draw: Draw  # raises NotApplicable where there is nothing to draw, or nothing yet
+    available: Callable[[Results], bool]  # whether the job's inputs call for this figure at all
+    per_matrix: bool  # it has a panel for each selected matrix
+    needs_gene: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    id: str
+    title: str
+    analysis: Analysis | None
+    caption: str
+    rows: Rows  # one matrix's header and rows, of text, Python numbers and None; raises NotApplicable before any row
+    available: Callable[[Results], bool]
+
+
+_FIGURES: dict[str, Figure] = {}
+_TABLES: dict[str, Table] = {}
+
+
+def figure(
+    id: str,
+    title: str,
+    analysis: Analysis | None,
+    *,
+    available: Callable[[Results], bool] = always,
+    per_matrix: bool = False,
+    needs_gene: bool = False,
+) -> Callable[[Draw], Draw]:
+    """The function's docstring is the caption."""
+
+    def declare(draw: Draw) -> Draw:
+        _FIGURES[id] = Figure(id, title, analysis, docstring_of(draw), draw, available, per_matrix, needs_gene)
+        return draw
+
+    return declare
+
+
+def table(
+    id: str, title: str, analysis: Analysis | None = None, *, available: Callable[[Results], bool] = always
+) -> Callable[[Rows], Rows]:
+    """The function's docstring is the caption."""
+
+    def declare(rows: Rows) -> Rows:
+        _TABLES[id] = Table(id, title, analysis, docstring_of(rows), rows, available)
+        return rows
+
+    return declare
+
+
+def all_figures() -> list[Figure]:
+    """By analysis; within one, the figures of all matrices come before those with a panel for each."""
+    import_files_of(figures)
+    return sorted(_FIGURES.values(), key=lambda declared: (_place(declared.analysis), declared.per_matrix))
+
+
+def all_tables() -> list[Table]:
+    import_files_of(figures)
+    return sorted(_TABLES.values(), key=lambda declared: _place(declared.analysis))
+
+
+def _place(analysis: Analysis | None) -> int:
+    return [*Analysis, None].index(analysis)

@@ -1,0 +1,128 @@
+"""Pictures in which each point is a cell, and the table behind them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scimc.analysis.clusters import label_codes
+from scimc.analysis.drawing import bare_axis, group_traces, matrix_panels, scatter_type
+from scimc.analysis.embeddings import EMBEDDINGS, Kind
+from scimc.analysis.figure import Plot, Results, Selection, figure, table
+from scimc.analysis.metric import Analysis
+from scimc.analysis.metrics.clustering import stored_clusters, stored_pca
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+
+AXIS_NAMES: dict[Kind, str] = {"umap": "UMAP", "tsne": "t-SNE"}
+
+
+class Picture(NamedTuple):
+    cells: Array
+    points: Array
+    axis_titles: list[str]
+
+
+def pca_picture(results: Results, name: str) -> Picture:
+    pca = results.load(stored_pca, name)
+    titles = [f"PC {number} ({share:.1%})" for number, share in enumerate(pca["variance_shares"], 1)]
+    return Picture(pca["cells"], pca["scores"][pca["cells"]], titles)
+
+
+def embedded_picture(results: Results, name: str, kind: Kind) -> Picture:
+    embedding = results.load(EMBEDDINGS[kind], name)
+    return Picture(embedding["cells"], embedding["points"], [f"{AXIS_NAMES[kind]} {number}" for number in (1, 2)])
+
+
+def best_picture(results: Results, name: str) -> Picture:
+    """The UMAP once it is there; until then, the principal components."""
+    try:
+        return embedded_picture(results, name, "umap")
+    except NotApplicable:
+        return pca_picture(results, name)
+
+
+@figure("pca", "Principal components", Analysis.CLUSTERING, per_matrix=True)
+def pca(results: Results, selection: Selection) -> Plot:
+    """The two directions in which the cells differ most, with their share of the variance. Colours are your labels,
+    or else each matrix's own clusters. Pictures show the same cells for every matrix, at most 5,000.
+    """
+    return _cell_panels(results, selection, lambda name: pca_picture(results, name))
+
+
+@figure("umap", "UMAP", Analysis.CLUSTERING, per_matrix=True)
+def umap(results: Results, selection: Selection) -> Plot:
+    """Cells that are alike lie together. Distances between islands mean little, and smoothing can make islands out
+    of noise. Colours are your labels, or else each matrix's own clusters.
+    """
+    return _cell_panels(results, selection, lambda name: embedded_picture(results, name, "umap"))
+
+
+@figure(
+    "tsne",
+    "t-SNE",
+    Analysis.CLUSTERING,
+    available=lambda results: results.study.truth is not None or results.options.embedding_clusters,
+    per_matrix=True,
+)
+def tsne(results: Results, selection: Selection) -> Plot:
+    """Cells that are alike lie together; the sizes of islands and the gaps between them mean little. Colours are your
+    labels, or else each matrix's own clusters.
+    """
+    return _cell_panels(results, selection, lambda name: embedded_picture(results, name, "tsne"))
+
+
+@figure(
+    "clusters",
+    "The clusters that were found",
+    Analysis.CLUSTERING,
+    available=lambda results: bool(results.study.groups) and results.options.n_groups > 1,
+    per_matrix=True,
+)
+def clusters(results: Results, selection: Selection) -> Plot:
+    """Each matrix's cells, coloured by its own k-means clusters, the largest first. Set them beside your labels."""
+    unlabelled = replace(results, study=replace(results.study, labels=None))
+    return _cell_panels(unlabelled, selection, lambda name: best_picture(results, name))
+
+
+@table("cells", "Clusters and coordinates", Analysis.CLUSTERING)
+def cell_table(results: Results, name: str) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
+    """Each cell's clusters and its place in the pictures. UMAP and t-SNE cover at most 5,000 cells."""
+    study = results.study
+    columns: dict[str, list[Any]] = {"cell": study.cells}
+    if study.labels is not None:
+        columns["label"] = study.labels.tolist()
+    columns["pc_1"], columns["pc_2"] = results.load(stored_pca, name)["scores"].astype(float).round(4).T.tolist()
+    with suppress(NotApplicable):
+        columns |= {
+            f"{way}_cluster": (found + 1).tolist() for way, found in results.load(stored_clusters, name).items()
+        }
+    for kind in EMBEDDINGS:
+        with suppress(NotApplicable):
+            cells, points, _ = embedded_picture(results, name, kind)
+            places = np.full((2, len(study.cells)), None)
+            places[:, cells] = points.astype(float).round(4).T
+            columns[f"{kind}_1"], columns[f"{kind}_2"] = places.tolist()
+    return list(columns), zip(*columns.values(), strict=True)
+
+
+def _cell_panels(results: Results, selection: Selection, picture_of: Callable[[str], Picture]) -> Plot:
+    grid, loaded = matrix_panels(results, selection, picture_of, below=26, gap=0.12)
+    kind = scatter_type(sum(len(picture.cells) for _, _, picture in loaded))
+    for panel, name, picture in loaded:
+        for trace in group_traces(picture.points, *_colouring(results, name, picture.cells), kind):
+            panel.add(trace)
+        panel.axes(*map(bare_axis, picture.axis_titles))
+    return grid.plot()
+
+
+def _colouring(results: Results, name: str, cells: Array) -> tuple[Array, list[str]]:
+    if groups := results.study.groups:
+        return label_codes(results.study)[cells], groups
+    try:
+        found = results.load(stored_clusters, name)["kmeans"]
+    except NotApplicable:
+        return np.zeros(len(cells), int), ["cells"]
+    return found[cells], [f"cluster {number + 1}" for number in range(found.max() + 1)]

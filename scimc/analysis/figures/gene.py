@@ -1,0 +1,66 @@
+"""One gene before and after each method."""
+
+import numpy as np
+
+from scimc.analysis.drawing import (
+    MUTED,
+    bare_axis,
+    colour_axis,
+    compact,
+    marker_size,
+    matrix_panels,
+    plain,
+    scatter_type,
+)
+from scimc.analysis.figure import RAW, Plot, Results, Selection, figure
+from scimc.analysis.figures.cells import best_picture
+from scimc.analysis.metrics.clustering import stored_expression
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+
+TOP_OF_SCALE = 0.99  # a quantile, so that a few high cells do not pale the rest
+
+
+def selected_gene(results: Results, selection: Selection) -> int:
+    """The index of the gene asked for, in any case of letters; without one, the raw matrix's most variable."""
+    genes, wanted = results.study.genes, (selection.gene or "").strip()
+    if not wanted:
+        return int(results.load(stored_expression, RAW)["most_variable_gene"])
+    if wanted in genes:
+        return genes.index(wanted)
+    if wanted.casefold() in (folded := [gene.casefold() for gene in genes]):
+        return folded.index(wanted.casefold())
+    raise NotApplicable(f"There is no gene called {wanted[:60]!r} among those that have counts.")
+
+
+def gene_values(results: Results, name: str, gene: int) -> Array:
+    """Log-normalised, in all cells."""
+    factors = results.load(stored_expression, name)["factors"]
+    if name not in results.matrices:
+        raise NotApplicable("This is not ready yet.")
+    return np.log1p(results.matrices[name].read(slice(gene, gene + 1))[:, 0] * factors)
+
+
+@figure("gene", "One gene, before and after", None, per_matrix=True, needs_gene=True)
+def gene_view(results: Results, selection: Selection) -> Plot:
+    """The gene in each matrix, on the raw cells' picture and on one colour scale, so that only the values differ.
+    Look for expression that spreads into cells which had none.
+    """
+    gene = selected_gene(results, selection)
+    cells, points, axis_titles = best_picture(results, RAW)
+    grid, loaded = matrix_panels(results, selection, lambda name: gene_values(results, name, gene), below=26, gap=0.12)
+    x, y, kind = compact(points[:, 0]), compact(points[:, 1]), scatter_type(len(cells) * len(loaded))
+    for panel, _, values in loaded:
+        order = np.argsort(values[cells], kind="stable")  # the highest on top
+        marker = {"color": compact(values[cells][order], 3), "coloraxis": "coloraxis", "size": marker_size(len(cells))}
+        hover = "%{marker.color:.2f}<extra></extra>"
+        panel.add(
+            {"type": kind, "mode": "markers", "x": x[order], "y": y[order], "marker": marker, "hovertemplate": hover}
+        )
+        panel.axes(*map(bare_axis, axis_titles))
+        font = {"size": 11, "color": MUTED}
+        panel.write(f"{np.mean(values == 0):.0%} zeros", 1, 1, xanchor="right", yanchor="bottom", yshift=3, font=font)
+    positive = [values[values > 0] for _, _, values in loaded if values.any()]
+    top = max((np.quantile(values, TOP_OF_SCALE) for values in positive), default=1)
+    title = f"<b>{plain(results.study.genes[gene])}</b>, ln(1 + normalised count)"
+    return grid.plot(coloraxis=colour_axis(title, 0, top))

@@ -1,0 +1,37 @@
+"""Two-dimensional pictures of points."""
+
+import warnings
+
+import numpy as np
+
+from scimc.arrays import Array
+from scimc.numerics.neighbours import nearest_neighbours
+
+
+def umap_layout(points: Array, rng: np.random.Generator, *, n_neighbours: int = 15, min_dist: float = 0.3) -> Array:
+    """On exact Euclidean neighbours, which spares umap-learn the compiling of its own search."""
+    from umap import UMAP
+
+    points = np.ascontiguousarray(points, np.float32)
+    indices, distances = nearest_neighbours(points, min(n_neighbours, len(points) - 1))
+    umap = UMAP(
+        n_neighbors=indices.shape[1],
+        min_dist=min_dist,
+        n_epochs=200,
+        precomputed_knn=(indices.astype(np.int32), distances),
+        force_approximation_algorithm=True,
+        # The spectral start is slow or arbitrary on the disconnected graphs that smoothing leaves.
+        init="pca" if points.shape[1] > 1 else "random",
+        random_state=int(rng.integers(2**31 - 1)),
+        n_jobs=1,
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*knn_search_index")  # no new points are ever added
+        return umap.fit_transform(points)
+
+
+def tsne_layout(points: Array, rng: np.random.Generator, *, perplexity: float = 30) -> Array:
+    from sklearn.manifold import TSNE
+
+    tsne = TSNE(perplexity=min(perplexity, (len(points) - 1) / 3), random_state=int(rng.integers(2**31 - 1)))
+    return tsne.fit_transform(points)
