@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from scimc.arrays import Array, Sparse, densified, spans
+from scimc.numerics.sparse_neighbours import row_products
 
 BLOCK_ENTRIES = 4_000_000
 
@@ -58,11 +59,14 @@ def correlations(matrix: Array | Sparse) -> Array:
 
 def most_correlated(matrix: Array | Sparse, k: int) -> tuple[Array, Array]:
     """Each row's k most correlated other rows, best first and ties to the lower index, and those correlations."""
-    rows = unit_rows(matrix)
-    k = min(k, len(rows) - 1)
-    indices, values = np.empty((len(rows), k), np.intp), np.empty((len(rows), k), rows.dtype)
-    for span in spans(len(rows), max(BLOCK_ENTRIES // len(rows), 256)):
-        block = rows[span] @ rows.T
+    n_rows, length = matrix.shape
+    moments = row_moments(matrix)
+    scales = inverse_spreads(moments, length)
+    k = min(k, n_rows - 1)
+    indices, values = np.empty((n_rows, k), np.intp), np.empty((n_rows, k), np.result_type(matrix.dtype, np.float32))
+    for span, block in row_products(sparse.csr_array(matrix)):
+        block -= length * moments.means[span, None] * moments.means
+        block *= scales[span, None] * scales
         places = np.arange(len(block))
         block[places, places + span.start] = -np.inf
         for rank in range(k):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from scimc.numerics import correlation
+from scimc.numerics import correlation, sparse_neighbours
 from scimc.numerics.correlation import correlations, most_correlated, row_moments, row_ranks, unit_rows
 
 COUNTS = np.random.default_rng(0).poisson(0.8, (30, 50)).astype(np.float32)
@@ -36,7 +36,7 @@ def test_a_constant_row_correlates_with_nothing(form):
 
 
 def test_most_correlated_rows_come_best_first_and_exclude_the_row(monkeypatch):
-    monkeypatch.setattr(correlation, "BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(sparse_neighbours, "BLOCK_ENTRIES", 1)
     matrix = np.random.default_rng(2).normal(size=(300, 20))
     expected = np.corrcoef(matrix) - 3 * np.eye(300)
     indices, values = most_correlated(matrix, 3)
