@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import kneighbors_graph
+
+from scimc.numerics.neighbours import ALL_PAIRS_POINTS, nearest_neighbours, squared_distances
+
+POINTS = np.random.default_rng(0).normal(size=(ALL_PAIRS_POINTS + 1, 4))
+
+
+def test_squared_distances_are_scipys():
+    expected = cdist(POINTS[:30], POINTS[:50], "sqeuclidean")
+    squared = squared_distances(POINTS[:30], POINTS[:50])
+    np.testing.assert_allclose(squared, expected, atol=1e-12)
+    assert squared.min() >= 0
+
+
+@pytest.mark.parametrize("n_points", [100, len(POINTS)])
+@pytest.mark.parametrize("include_self", [True, False])
+def test_neighbours_are_scipys(n_points, include_self):
+    points, first = POINTS[:n_points], 1 if include_self else 2
+    distances, indices = KDTree(points).query(points, range(first, first + 6))
+    found = nearest_neighbours(points, 6, include_self=include_self)
+    assert np.array_equal(found.indices, indices)
+    np.testing.assert_allclose(found.distances, distances, atol=1e-7)
+
+
+def test_the_graph_is_scikit_learns():
+    found = nearest_neighbours(POINTS[:50], 4, include_self=False)
+    assert np.array_equal(found.graph().toarray(), kneighbors_graph(POINTS[:50], 4).toarray())
+    expected = kneighbors_graph(POINTS[:50], 4, mode="distance").toarray()
+    np.testing.assert_allclose(found.graph(found.distances).toarray(), expected)
+
+
+def test_a_point_comes_before_its_twin():
+    found = nearest_neighbours(np.repeat(POINTS[:2], 2, axis=0), 2)
+    assert found.indices.tolist() == [[0, 1], [1, 0], [2, 3], [3, 2]]
+
+
+@pytest.mark.parametrize("n_points", [1, 3])
+def test_few_points_get_all_there_are(n_points):
+    assert nearest_neighbours(POINTS[:n_points], 10).indices.shape == (n_points, n_points)
+    assert nearest_neighbours(POINTS[:n_points], 10, include_self=False).indices.shape == (n_points, n_points - 1)
