@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+from methods.core.runner import run_method
+from methods.kernels.scrabble import complete_genes
+from methods.scrabble import METHOD, Parameters, is_negligible
+from scimc.matrices.study import Bulk
+from tests.support.method_runs import agreement_at_the_bulks_own_depth
+from tests.support.studies import grouped_study
+
+
+@pytest.mark.parametrize("dataset", ["sim", "real"])
+def test_agrees_with_the_original_when_the_bulk_keeps_its_depth(dataset):
+    agrees, figures = agreement_at_the_bulks_own_depth(METHOD, dataset)
+    assert agrees, figures
+
+
+@pytest.mark.parametrize("total", [0.0, 40.0, 400.0])
+def test_a_genes_step_is_the_non_negative_least_squares_solution(total):
+    rng, beta, gamma = np.random.default_rng(0), 0.05, 0.3
+    observed, low_rank, target = rng.poisson([[1], [2], [2]], (3, 30)).astype(np.float32)
+    design = np.vstack([np.diag(observed > 0), np.sqrt(gamma) * np.eye(30), np.full(30, np.sqrt(beta))])
+    expected = optimize.nnls(design, np.r_[observed, np.sqrt(gamma) * (2 * low_rank - target), np.sqrt(beta) * total])
+    completed = complete_genes(observed[None], low_rank[None], target[None], np.array([total]), beta, gamma)
+    np.testing.assert_allclose(completed[0], expected[0], atol=1e-5)
+
+
+def test_the_units_of_the_bulk_do_not_matter():
+    study, parameters = grouped_study(), Parameters(alpha=0.02)
+    in_cpm = replace(study, bulk=Bulk(["cpm"], 1e4 * study.bulk.values))
+    values, expected = (run_method(METHOD, each, parameters).matrix.dense() for each in (in_cpm, study))
+    np.testing.assert_allclose(values, expected, atol=1e-3)
+
+
+def test_small_counts_without_bulk_stop_at_once_and_say_why():
+    result = run_method(METHOD, replace(grouped_study(), bulk=None))
+    assert result.chosen == {"rank": 0, "rounds": 2}
+    assert "No bulk" in result.notes[0]
+    assert "smaller alpha" in result.notes[1]
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.7e-4, True), (1.5e-4, False)])
+def test_stopping_compares_spectral_norms(share, expected):
+    rng = np.random.default_rng(0)
+    whole, change = rng.random((40, 30)), rng.normal(size=(40, 30))
+    change *= share * np.linalg.norm(whole, 2) / np.linalg.norm(change, 2)
+    assert is_negligible(change, whole, rng) is expected
