@@ -13,6 +13,9 @@ from scimc.matrices.blocks import BlockMatrix
 
 # Reference outputs that are a setting of a method, not a method.
 VARIANTS = {"dca-nb": "dca"}
+# Methods shipped with a fault of the original corrected, and so meant to differ. Their own tests put the fault back,
+# and hold that result to the reference.
+CORRECTED = {"sdimpute"}
 
 
 class Outcome(NamedTuple):
@@ -45,7 +48,7 @@ def main() -> None:
             for seed in range(arguments.seeds):
                 with threadpool_limits(1):
                     agrees, figures, seconds = compare(name, dataset, seed, arguments.device)
-                verdict = "agrees" if agrees else "DIFFERS"
+                verdict = "agrees" if agrees else "differs, being corrected" if name in CORRECTED else "DIFFERS"
                 print(f"{name} {dataset} seed {seed}: {verdict}: {figures}; {seconds:.3f} CPU s", flush=True)
 
 
