@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from scimc.analysis.evaluation import Arrays, Evaluation, intermediate, of_truth, shared_intermediate
-from scimc.analysis.expression import ROUNDING_VARIANCE, common_units
+from scimc.analysis.expression import ROUNDING_VARIANCE
 from scimc.arrays import Array
+from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.units import Units
 
 DENSITY_BIN = 0.125  # in ln(1 + normalised count)
 SIMILARITY_CELLS = 1000
@@ -49,7 +51,7 @@ class Moments:
 @dataclass(frozen=True)
 class Comparison:
     counts: Moments  # of all entries, as they are
-    log_genes: Moments  # of each gene, log-normalised
+    log_genes: Moments  # of each gene, with every cell scaled to the truth's median total, then logged
     log_cells: Moments
     density: Array  # entries by [bin of the matrix, bin of the truth], log-normalised
     zeros: int
@@ -68,9 +70,13 @@ def true_totals(view: Evaluation) -> Arrays:
 @intermediate
 def comparison(view: Evaluation) -> Comparison:
     n_cells, n_genes = view.matrix.shape
-    truth, raw, units = of_truth(view).matrix, BlockMatrix.of(view.study.counts), common_units(view)
+    truth, raw = of_truth(view).matrix, BlockMatrix.of(view.study.counts)
     totals, totals_of_truth = view.matrix.cell_totals, true_totals(view)["totals"]
-    n_bins = int(math.log1p(float(units.depth or 0)) / DENSITY_BIN) + 2  # no value exceeds its cell's total
+    if not totals_of_truth.any():
+        raise NotApplicable("The true matrix holds only zeros.")
+    depth = float(np.median(totals_of_truth[totals_of_truth > 0]))
+    units = Units(depth, log_base=math.e)
+    n_bins = int(math.log1p(depth) / DENSITY_BIN) + 2  # no value exceeds its cell's total
     counts, log_genes, log_cells = np.empty((5, n_genes)), np.empty((5, n_genes)), np.zeros((5, n_cells))
     density, tallies = np.zeros(n_bins**2, np.int64), np.zeros(6, np.int64)
     for genes, block in view.matrix.blocks():
