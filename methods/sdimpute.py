@@ -14,13 +14,13 @@ from scimc.matrices.blocks import BLOCK_ENTRIES
 from scimc.matrices.units import Units
 from scimc.numerics.correlation import row_moments
 from scimc.numerics.decomposition import pca
-from scimc.numerics.neighbours import squared_distances
+from scimc.numerics.partitions import silhouette
 
 # The original's log2(CPM + 2) less 1, which changes no distance and leaves zeros zero.
 SHIFTED_LOG_CPM = Units(depth=500_000, log_base=2)
 ALL_COMPONENTS_CELLS = 600
 COMPONENTS = 50
-SILHOUETTE_CELLS = 3000
+SILHOUETTE_CELLS = 2000
 SWAPS = 15
 CELLS_AT_ONCE = 1024
 MAX_FIT_ROUNDS = 100
@@ -70,25 +70,15 @@ def principal_components(counts: Sparse, rng: np.random.Generator) -> Array:
 
 def best_clusters(scores: Array, parameters: Parameters, context: Context) -> Array:
     """The k-means clustering with the largest mean silhouette."""
-    from sklearn.metrics import silhouette_score
-
     from scimc.numerics.kmeans_search import kmeans_by_swaps
 
     sample = context.rng.permutation(len(scores))[:SILHOUETTE_CELLS]
-    points = scores[sample].astype(np.float64)
-    distances = np.sqrt(squared_distances(points, points))
-    np.fill_diagonal(distances, 0)
-
-    def silhouette(clusters: Array) -> float:
-        is_defined = 1 < len(np.unique(clusters[sample])) < len(sample)
-        return silhouette_score(distances, clusters[sample], metric="precomputed") if is_defined else 0.0
-
     most = min(parameters.max_k, max(len(scores) // 2, 1))
     ks, candidates = range(min(parameters.min_k, most), most + 1), []
     for k in ks:
         candidates.append(kmeans_by_swaps(scores, k, context.rng, swaps=SWAPS).clusters)
         context.progress(len(candidates) / len(ks))
-    return max(candidates, key=silhouette)
+    return max(candidates, key=lambda clusters: silhouette(scores, clusters, sample) if np.ptp(clusters) else 0)
 
 
 def dropout_rule(by_gene: Sparse, threshold: float) -> Callable[[Array, slice], Array]:
@@ -147,7 +137,7 @@ def cost(shape: Shape, parameters: Parameters) -> Cost:
     dimensions = shape.cells if shape.cells <= ALL_COMPONENTS_CELLS else COMPONENTS
     clustering = 1.5e-8 * sum(range(parameters.min_k, parameters.max_k + 1)) * shape.cells * dimensions
     filling = (2e-8 + 5e-11 * shape.cells / parameters.min_k) * shape.entries
-    held = 4 * shape.entries + 30 * shape.nonzeros + 16 * min(shape.cells, SILHOUETTE_CELLS) ** 2
+    held = 4 * shape.entries + 30 * shape.nonzeros
     return Cost(seconds=3e-7 * shape.nonzeros + clustering + filling, bytes=held)
 
 

@@ -1,0 +1,252 @@
+"""PbImpute, as its code runs: two fills of the zeros, each followed by a repair that zeroes doubtful values."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
+from scimc.arrays import Array, Sparse, spans
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BLOCK_ENTRIES
+from scimc.matrices.units import Units, cell_totals, scale_cells
+from scimc.numerics.communities import communities
+from scimc.numerics.correlation import most_correlated, row_moments
+from scimc.numerics.decomposition import pca
+from scimc.numerics.neighbours import nearest_neighbours
+from scimc.numerics.variable_genes import vst_ranking
+
+LOG_PER_10K = Units(depth=10_000, log_base=math.e)
+MEAN_BINS = 20
+BLOCK_GENES, BLOCK_COMPONENTS, BLOCK_NEIGHBOURS = 2000, 30, 20
+SMALLEST_OVERLAP = 1 / 15
+RESOLUTIONS = (0.05, 0.10, 0.15, 0.20, 0.25)
+LOUVAIN_STARTS = 4
+GENE_COMPONENTS, GENE_CLUSTERS = 25, 3
+FLAG_QUANTILE = 0.4
+
+
+class Parameters(MethodParameters):
+    blocks: int = Field(3, ge=1, le=100, description="The most blocks of cells, in each of which genes are fitted.")
+    fitted_genes: int = Field(2000, ge=1, le=50_000, description="The most variable genes, which get the first fill.")
+    static_cut: float = Field(
+        -0.3, ge=-5, le=5, description="Values below a cell's mean plus this many standard deviations become zero."
+    )
+    p: float = Field(4, ge=0.05, le=20, description="The higher, the less often a random walk steps back.")
+    q: float = Field(2, ge=0.05, le=20, description="The higher, the closer a random walk stays to where it was.")
+    repair_neighbours: int = Field(
+        2, ge=1, le=50, description="A value becomes zero if this many most correlated cells all lack it."
+    )
+    protect_observed: bool = Field(False, description="Put back the measured counts that the repairs erase or replace.")
+
+
+def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
+    counts = data.matrix
+    if min(counts.shape) < 3:
+        raise NotApplicable("PbImpute needs at least three cells and three genes.")
+    blocks = cell_blocks(counts, parameters.blocks, context.rng)
+    context.progress(0.2)
+    repaired = static_repair(first_fill(counts, blocks, parameters.fitted_genes, context.rng), parameters.static_cut)
+    logged = LOG_PER_10K.apply(repaired)
+    context.progress(0.4)
+    donors = _donors(logged, parameters, context.part(0.4, 0.6))
+    context.progress(0.7)
+    gene_clusters = _gene_clusters(logged, context.rng)
+    values = second_fill(repaired, donors, gene_clusters, flagged_cells(logged, gene_clusters))
+    context.progress(0.8)
+    values = dynamic_repair(values, parameters.repair_neighbours)
+
+    at_observed = values * (counts > 0)
+    erased = f"The repairs erased {1 - at_observed.nnz / counts.nnz:.1%} of the measured counts."
+    chosen = {"blocks": int(blocks.max()) + 1}
+    if parameters.protect_observed:
+        return Imputed(values - at_observed + counts, chosen=chosen)
+    return Imputed(values, chosen=chosen, notes=(f"{erased} Set protect_observed to keep them.",))
+
+
+def cell_blocks(counts: Sparse, n_blocks: int, rng: np.random.Generator) -> Array:
+    """The consensus of coarse Louvain clusterings of the cells, on raw counts of the dispersed genes."""
+    selected = counts[:, dispersed_genes(counts)]
+    if selected.shape[1] == 0 or n_blocks == 1:
+        return np.zeros(counts.shape[0], np.intp)
+    selected = selected[:, vst_ranking(selected)[:BLOCK_GENES]]
+    means, variances = row_moments(selected.T)
+    spreads, genes = np.sqrt(variances)[selected.indices], selected.indices
+    selected.data = np.minimum(selected.data / spreads, means[genes] / spreads + 10).astype(np.float32)
+
+    neighbours = nearest_neighbours(pca(selected, BLOCK_COMPONENTS, rng), BLOCK_NEIGHBOURS)
+    graph = sparse.csr_array(neighbours.graph() @ neighbours.graph().T)
+    graph.data /= 2 * neighbours.indices.shape[1] - graph.data
+    graph.data[graph.data < SMALLEST_OVERLAP] = 0
+    graph.setdiag(0)
+    graph.eliminate_zeros()
+    return consensus(np.column_stack([_best_louvain(graph, resolution, rng) for resolution in RESOLUTIONS]), n_blocks)
+
+
+def dispersed_genes(counts: Sparse) -> Array:
+    """Genes of moderate mean, seen in three cells, whose variance over mean is high among genes of like mean."""
+    means, variances = row_moments(counts.T)
+    levels = np.log1p(means)
+    dispersions = np.log(variances / means, out=np.zeros_like(means), where=variances > 0)
+    bins = _tidy_bins(levels)
+    sizes = np.bincount(bins)[bins]
+    excess = dispersions - np.bincount(bins, dispersions)[bins] / sizes
+    spreads = np.sqrt(np.bincount(bins, excess**2)[bins] / np.maximum(sizes - 1, 1))
+    is_seen = counts.count_nonzero(axis=0) >= 3
+    return np.flatnonzero((levels > 0.01) & (levels < 3.5) & (excess > 0.01 * spreads) & (variances > 0) & is_seen)
+
+
+def _tidy_bins(values: Array) -> Array:
+    """Equal bins whose start and width are rounded outward to few digits, as MATLAB's are."""
+    if np.ptp(values) == 0:
+        return np.zeros(len(values), np.intp)
+
+    def power_of_ten_below(number: float) -> float:
+        return 10 ** math.floor(math.log10(number))
+
+    step = np.ptp(values) / MEAN_BINS
+    step -= step % power_of_ten_below(step)
+    start = values.min() - values.min() % step
+    narrowest = (values.max() - start) / MEAN_BINS
+    width = narrowest + -narrowest % power_of_ten_below(narrowest / (MEAN_BINS - 1))
+    return np.minimum((values - start) // width, MEAN_BINS - 1).astype(np.intp)
+
+
+def _best_louvain(graph: Sparse, resolution: float, rng: np.random.Generator) -> Array:
+    edges, degrees = graph.tocoo(), graph.sum(axis=1)
+
+    def modularity(labels: Array) -> float:
+        within = edges.data[labels[edges.row] == labels[edges.col]].sum()
+        return within - resolution * (np.bincount(labels, degrees) ** 2).sum() / degrees.sum()
+
+    orders = (rng.permutation(len(degrees)) for _ in range(LOUVAIN_STARTS))
+    return max((communities(graph[order][:, order], resolution)[np.argsort(order)] for order in orders), key=modularity)
+
+
+def consensus(labels: Array, n_blocks: int) -> Array:
+    """Average linkage on how often clusterings part two cells. Cells that none parts stay together, as one point."""
+    kinds, kind_of_cell, sizes = np.unique(labels, axis=0, return_inverse=True, return_counts=True)
+    distances = (kinds[:, None] != kinds).mean(axis=2)
+    np.fill_diagonal(distances, np.inf)
+    blocks = np.arange(len(kinds))
+    for _ in range(len(kinds) - n_blocks):
+        pair = np.array(divmod(distances.argmin(), len(kinds)))
+        kept, merged = pair
+        distances[kept] = distances[:, kept] = np.average(distances[pair], axis=0, weights=sizes[pair])
+        distances[merged] = distances[:, merged] = np.inf
+        sizes[kept] += sizes[merged]
+        blocks[blocks == merged] = kept
+    return np.unique(blocks, return_inverse=True)[1][kind_of_cell]
+
+
+def first_fill(counts: Sparse, blocks: Array, n_genes: int, rng: np.random.Generator) -> Sparse:
+    """Where a block's zero-inflated fit makes a gene's zeros likely dropouts, they become its mean, discounted."""
+    from scimc.numerics.negative_binomial import fit_zero_inflated, log_zero_chance
+
+    genes = vst_ranking(counts)[:n_genes]
+    selected = counts[:, genes]
+    fit = fit_zero_inflated(selected, blocks, rng, tolerance=1e-6)
+    shares = fit.dropout_share
+    chances = shares / np.maximum(shares + (1 - shares) * np.exp(log_zero_chance(fit.size, fit.mean)), 1e-300)
+    bars = np.ma.median(np.ma.masked_invalid(shares), axis=1).filled(np.inf)
+    fills = np.zeros((len(bars), counts.shape[1]), np.float32)
+    fills[:, genes] = np.where(chances >= bars[:, None], fit.mean * chances, 0)
+    totals = cell_totals(selected)
+    mean_totals = np.bincount(blocks, totals) / np.bincount(blocks)
+    depths = totals / np.where(mean_totals > 0, mean_totals, 1)[blocks]
+    return _with_zeros_from(counts, scale_cells(sparse.csr_array(fills)[blocks], depths))
+
+
+def static_repair(values: Sparse, cut: float) -> Sparse:
+    means, variances = row_moments(values)
+    return _keeping(values, values.data >= np.repeat(means + cut * np.sqrt(variances), np.diff(values.indptr)))
+
+
+def _donors(logged: Sparse, parameters: Parameters, context: Context) -> Sparse:
+    from scimc.numerics import node2vec
+
+    graph = node2vec.neighbour_graph(logged, 3, context.progress)
+    settings = node2vec.Node2Vec(dimensions=256, p=parameters.p, q=parameters.q)
+    return node2vec.donors(graph, node2vec.embed(graph, settings, context.rng))
+
+
+def _gene_clusters(logged: Sparse, rng: np.random.Generator) -> Array:
+    """The paper clusters cells here; its code has the axes swapped."""
+    from scimc.numerics.kmeans import kmeans
+
+    return kmeans(pca(sparse.csr_array(logged.T), GENE_COMPONENTS, rng), GENE_CLUSTERS, rng).clusters
+
+
+def flagged_cells(logged: Sparse, gene_clusters: Array) -> Array:
+    """Cells by gene clusters: whether the cell has both few zeros and little variation among those genes."""
+    flags = np.zeros((logged.shape[0], gene_clusters.max() + 1), bool)
+    for cluster in np.unique(gene_clusters):
+        part = logged[:, gene_clusters == cluster]
+        if part.nnz:
+            n_zeros, (means, variances) = part.shape[1] - np.diff(part.indptr), row_moments(part)
+            variation = np.sqrt(variances) / np.where(means > 0, means, np.nan)
+            has_few_zeros = n_zeros <= np.quantile(n_zeros, FLAG_QUANTILE)
+            flags[:, cluster] = has_few_zeros & (variation <= np.nanquantile(variation, FLAG_QUANTILE))
+    return flags
+
+
+def second_fill(values: Sparse, donors: Sparse, gene_clusters: Array, flags: Array) -> Sparse:
+    """Flagged zeros become the mean over the cell's donors, zeros included."""
+    averaging = scale_cells(donors, 1 / cell_totals(donors))
+    parts = []
+    for cells in spans(len(flags), BLOCK_ENTRIES // values.shape[1]):
+        means = averaging[cells] @ values
+        is_flagged = flags[cells][means.tocoo().row, gene_clusters[means.indices]]
+        parts.append(_with_zeros_from(values[cells], _keeping(means, is_flagged)))
+    return sparse.vstack(parts, format="csr")
+
+
+def dynamic_repair(values: Sparse, n_neighbours: int) -> Sparse:
+    """Zeros spread to each cell whose most correlated cells all have them, until nothing changes."""
+    # Genes, not cells, are scaled to one total: the original's axes are swapped here too.
+    closest = most_correlated(LOG_PER_10K.apply(sparse.csr_array(values.T)).T, n_neighbours)[0]
+    row_spans = spans(len(closest), BLOCK_ENTRIES // values.shape[1])
+    present = np.vstack([np.packbits((values[cells] > 0).toarray(), axis=1, bitorder="little") for cells in row_spans])
+    while (unsupported := present & ~np.bitwise_or.reduce(present[closest], axis=1)).any():
+        present ^= unsupported
+    entries = values.tocoo()
+    return _keeping(values, present[entries.row, entries.col // 8] >> entries.col % 8 & 1 > 0)
+
+
+def _keeping(values: Sparse, is_kept: Array) -> Sparse:
+    kept = values.copy()
+    kept.data *= is_kept
+    kept.eliminate_zeros()
+    return kept
+
+
+def _with_zeros_from(values: Sparse, fills: Sparse) -> Sparse:
+    return values + (fills - fills * (values > 0))
+
+
+def cost(shape: Shape, parameters: Parameters) -> Cost:
+    stored = min(shape.nonzeros + shape.cells * parameters.fitted_genes / 2, shape.entries)
+    seconds = 1e-3 * shape.cells + 1e-6 * stored + 1e-10 * stored * shape.cells
+    return Cost(seconds=seconds, bytes=100 * stored)
+
+
+METHOD = Method(
+    id="pbimpute",
+    label="PbImpute",
+    family=Family.STATISTICAL,
+    summary="Fills zeros from a count model and then from neighbours, and after each fill erases doubtful values.",
+    citation="PbImpute: Precise Zero Discrimination and Balanced Imputation in Single-Cell RNA Sequencing Data. "
+    "Journal of Chemical Information and Modeling. doi:10.1021/acs.jcim.4c02125",
+    run=impute,
+    cost=cost,
+    parameters=Parameters,
+    max_cells=50_000,
+    departures=(
+        "It follows the authors' code where that differs from their paper, so it erases some measured counts.",
+        f"Each Louvain clustering is the best of {LOUVAIN_STARTS} starts, not 800, on exact neighbours.",
+        "Each round of the fit is solved exactly, not by Nelder-Mead, and its random start follows the seed.",
+        "Genes are clustered by Hartigan's k-means, not Lloyd's.",
+        "A block of one cell gets no first fill, and small inputs get fewer components; the original stops.",
+    ),
+)
