@@ -8,6 +8,10 @@ import numpy as np
 
 from scimc.arrays import Array
 
+# Where symbols replace an h5ad's identifiers as the genes' names, those are kept under this title
+# and are the index again in downloads.
+H5AD_INDEX = "_index"
+
 
 @dataclass(frozen=True)
 class Column:

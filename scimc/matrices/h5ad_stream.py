@@ -13,12 +13,11 @@ import h5py
 import numpy as np
 
 from scimc.arrays import Array
-from scimc.matrices.column import Column
+from scimc.matrices.column import H5AD_INDEX, Column
 from scimc.matrices.names import made_unique
 from scimc.matrices.store import AsRead, Contents, load_annotations
 
 COPY_BYTES = 1 << 20
-INDEX = "_index"
 
 
 class Hole(NamedTuple):
@@ -29,7 +28,7 @@ class Hole(NamedTuple):
 def element_names(names: Iterable[str]) -> list[str]:
     """The names, changed only where HDF5 or AnnData would read something else into them."""
     allowed = [name.replace("/", "_").replace("\0", "") for name in names]
-    return made_unique([INDEX, *(name if name.strip(".") else f"_{name}" for name in allowed)])[1:]
+    return made_unique([H5AD_INDEX, *(name if name.strip(".") else f"_{name}" for name in allowed)])[1:]
 
 
 def stream_h5ad(
@@ -106,11 +105,12 @@ def _reserve_input(file: h5py.File, stored: AsRead, shape: tuple[int, int], gene
 
 
 def _write_frame(group: h5py.Group, index: list[str], columns: dict[str, Column]) -> None:
+    index = columns.pop(H5AD_INDEX).texts() if H5AD_INDEX in columns else index
     names = element_names(columns)
     _encoded(group, "dataframe", "0.2.0")
-    group.attrs["_index"] = INDEX
+    group.attrs["_index"] = H5AD_INDEX
     group.attrs["column-order"] = np.array(names, h5py.string_dtype())
-    _write_array(group, INDEX, index)
+    _write_array(group, H5AD_INDEX, index)
     for name, column in zip(names, columns.values(), strict=True):
         if column.levels is None:
             _write_array(group, name, column.values)

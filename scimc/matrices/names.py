@@ -47,12 +47,17 @@ def match_cells(wanted: Sequence[str], offered: Sequence[str]) -> Array:
     places = _match(wanted, offered, (str, _respelt_cell))
     if (places < 0).any():
         # Leaving the lane off must keep the names apart: AAAC says neither AAAC-1 nor AAAC-2.
-        stems = _match(wanted, offered, (lambda name: _LANE.sub("", _respelt_cell(name)),))
+        stems = _match(wanted, offered, (loose_cell_name,))
         for place in np.flatnonzero((places < 0) & (stems >= 0) & ~np.isin(stems, places)):
             one, other = sorted((_respelt_cell(wanted[place]), _respelt_cell(offered[stems[place]])), key=len)
             if other == f"{one}.1":
                 places[place] = stems[place]
     return places
+
+
+def loose_cell_name(name: str) -> str:
+    """What is the same in all spellings of a cell's name, though also in those of some other cells."""
+    return _LANE.sub("", _respelt_cell(name))
 
 
 def match_genes(wanted: Sequence[str], offered: Sequence[str]) -> Array:

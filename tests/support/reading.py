@@ -1,0 +1,105 @@
+"""Reading files in tests, the way uploads arrive: without their names."""
+
+import csv
+import io
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from scimc.matrices.export import as_read_csv_chunks
+from scimc.matrices.ingest import ingest
+from scimc.matrices.options import Limits, ReadOptions, StudyFiles
+from scimc.matrices.store import load_study
+from scimc.matrices.summary import Summary
+
+MESSY = Path(__file__).parents[1] / "matrices" / "messy"
+
+
+@dataclass
+class Named:
+    """Values of genes by cells."""
+
+    genes: list
+    cells: list
+    values: np.ndarray
+
+    @classmethod
+    def parse(cls, content):
+        header, *rows = csv.reader(io.StringIO(content.decode()))
+        return cls([row[0] for row in rows], header[1:], np.array([row[1:] for row in rows], float))
+
+    def rows(self, corner="gene"):
+        body = ([gene, *(f"{value:.15g}" for value in row)] for gene, row in zip(self.genes, self.values, strict=True))
+        return [[corner, *self.cells], *body]
+
+    def text(self, separator=","):
+        return text_of(self.rows(), separator)
+
+    def with_values(self, values):
+        return Named(self.genes, self.cells, np.asarray(values, float))
+
+    def assert_equals(self, other):
+        assert (self.genes, self.cells) == (other.genes, other.cells)
+        np.testing.assert_allclose(self.values, other.values, rtol=0, atol=1e-6)
+
+
+@dataclass
+class Read:
+    folder: Path
+    summary: Summary
+
+    @property
+    def study(self):
+        return load_study(self.folder)
+
+    @property
+    def matrix(self):
+        return Named.parse(b"".join(as_read_csv_chunks(self.folder, compress=False)))
+
+    @property
+    def labels(self):
+        study = self.study
+        pairs = [] if study.labels is None else zip(study.cells, study.labels.tolist(), strict=True)
+        return {cell: label for cell, label in pairs if label}
+
+    @property
+    def notes(self):
+        return " ".join(self.summary.notes)
+
+
+def text_of(rows, separator=",", **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"delimiter": separator, "lineterminator": "\n"} | dialect).writerows(rows)
+    return text.getvalue()
+
+
+def read(tmp_path, matrix, *, limits=None, options=None, imputed=None, **others):
+    """Each file is given as a path, as bytes or as text."""
+    place = Path(tempfile.mkdtemp(dir=tmp_path))
+
+    def stored(name, content):
+        if isinstance(content, Path):
+            return content
+        (place / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return place / name
+
+    files = StudyFiles(
+        **{
+            role: stored(role, content) for role, content in {"matrix": matrix, **others}.items() if content is not None
+        },
+        imputed={
+            name: stored(f"imputed{number}", content) for number, (name, content) in enumerate((imputed or {}).items())
+        },
+    )
+    (folder := place / "study").mkdir()
+    return Read(folder, ingest(files, ReadOptions(**options or {}), Limits(**limits or {}), folder))
+
+
+def labels_in(path):
+    return dict(list(csv.reader(path.read_text(encoding="utf-8").splitlines()))[1:])
+
+
+CLEAN = Named.parse((MESSY / "clean.csv").read_bytes())
+LABELS = labels_in(MESSY / "labels.csv")
