@@ -10,10 +10,12 @@ from scipy.spatial import KDTree
 
 from scimc.analysis.trajectory.trees import adjacency, leaves, spanning_tree
 from scimc.arrays import Array
+from scimc.numerics.communities import communities
 from scimc.numerics.kmeans import kmeans_from
+from scimc.numerics.neighbours import nearest_neighbours
 
 CLUSTER_NEIGHBOURS, LOOP_NEIGHBOURS = 20, 25
-LINK_LEVEL = 0.05
+POTTS_RESOLUTION, LINK_LEVEL = 1e-4, 0.05
 NODES_PER_CLUSTER, MAX_NODES = 15, 600
 BANDWIDTH, PULL, MAX_ROUNDS, TOLERANCE = 0.01, 0.5, 10, 1e-5
 NODES_IN_REACH = 20  # a cell's weight on further nodes is nil at this bandwidth
@@ -26,14 +28,13 @@ class PrincipalGraph(NamedTuple):
     anchors: Array  # each cell's nearest node in its own partition
 
 
-def neighbours_in_layout(layout: Array, k: int) -> tuple[Array, Array]:
-    """The distances and indices of each cell's k nearest others."""
-    return KDTree(layout).query(layout, range(2, min(k + 1, len(layout)) + 1))
-
-
-def principal_graph(layout: Array, clusters: Array) -> PrincipalGraph:
+def principal_graph(layout: Array) -> PrincipalGraph:
     """One connected graph for each partition: a set of clusters that share more neighbours than chance would give."""
-    linked = _linked(clusters, neighbours_in_layout(layout, CLUSTER_NEIGHBOURS)[1])
+    nearby = nearest_neighbours(layout, CLUSTER_NEIGHBOURS, include_self=False)
+    # With degrees this nearly equal, modularity at this resolution is Monocle's constant Potts model.
+    resolution = POTTS_RESOLUTION * len(layout) / (2 * CLUSTER_NEIGHBOURS)
+    clusters = communities(nearby.graph() + nearby.graph().T, resolution)
+    linked = _linked(clusters, nearby.indices)
     partitions = csgraph.connected_components(linked, directed=False)[1][clusters]
     nodes, edges, anchors = np.empty((0, 2)), np.empty((0, 2), int), np.empty(len(layout), int)
     for partition in np.unique(partitions):
@@ -86,7 +87,7 @@ def _fit_partition(points: Array, n_clusters: int) -> tuple[Array, Array]:
     n_nodes = min(len(points) - 1, round(NODES_PER_CLUSTER * n_clusters * np.log10(len(points))), MAX_NODES)
     if n_nodes < 2:
         return points.mean(axis=0, keepdims=True), np.empty((0, 2), int)
-    distances, neighbours = neighbours_in_layout(points, LOOP_NEIGHBOURS)
+    neighbours, distances = nearest_neighbours(points, LOOP_NEIGHBOURS, include_self=False)
     found = kmeans_from(points, points[np.linspace(0, len(points) - 1, n_nodes).astype(int)], max_passes=10)
     patches = np.unique(found.clusters, return_inverse=True)[1]
     densest_first = np.argsort(distances.mean(axis=1), kind="stable")

@@ -19,9 +19,7 @@ KEPT_RANGE = range(2, 11)
 
 
 class Ordering(NamedTuple):
-    points: Array  # the cells' scores on the components that were kept
     clusters: Array
-    centres: Array
     edges: Array  # pairs of clusters
     path: list[int]
     ranks: Array  # from 1, in no particular direction; NaN for a cell off the path
@@ -65,7 +63,7 @@ def order_cells(scores: Array, rng: np.random.Generator) -> Ordering:
             order.append(cells[np.argsort(points[cells] @ (centres[end] - centres[start]), kind="stable")])
     ordered, ranks = np.concatenate(order), np.full(len(points), np.nan)
     ranks[ordered] = np.arange(1, len(ordered) + 1)
-    return Ordering(points, clusters, centres, edges, path, ranks)
+    return Ordering(clusters, edges, path, ranks)
 
 
 def _elbow(deviations: Array) -> int:

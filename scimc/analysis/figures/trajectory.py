@@ -1,0 +1,212 @@
+"""The order of the cells, against their true times."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from scimc.analysis.drawing import (
+    GREY,
+    INK,
+    MUTED,
+    VERMILION,
+    Grid,
+    Panel,
+    Trace,
+    axis,
+    bare_axis,
+    colour_axis,
+    compact,
+    marker_size,
+    matrix_panels,
+    plain,
+    scatter_type,
+)
+from scimc.analysis.evaluation import Arrays
+from scimc.analysis.figure import Plot, Results, Selection, figure, table
+from scimc.analysis.figures.gene import gene_values, selected_gene
+from scimc.analysis.figures.scores import score_bars
+from scimc.analysis.metric import Analysis
+from scimc.analysis.metrics.trajectory import GRAPH, TRAJECTORIES, TSCAN, Trajectory
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+
+TIME_COLOURS = ["#440154", "#414487", "#2A788E", "#22A884", "#7AD151", "#E8D51A"]  # viridis, its end darkened
+MOST_NAMED_STAGES = 12
+TREND_POINTS, TREND_WIDTH = 60, 0.04  # the width is a share of the pseudotime's range
+PSEUDOTIME_TITLE = "pseudotime (share of the order)"
+
+
+def is_timed(results: Results) -> bool:
+    return results.study.times is not None
+
+
+@figure("trajectory-scores", "Trajectory scores", Analysis.TRAJECTORY, available=is_timed)
+def trajectory_scores(results: Results, selection: Selection) -> Plot:
+    """How well each order follows your times. Whiskers are one standard deviation over five subsamples of 95% of the
+    cells: TSCAN can change much when a few cells do. The dotted line is the raw matrix.
+    """
+    return score_bars(results, selection, Analysis.TRAJECTORY)
+
+
+@figure("tscan", "TSCAN's tree", Analysis.TRAJECTORY, available=is_timed, per_matrix=True)
+def tscan_tree(results: Results, selection: Selection) -> Plot:
+    """Cells on two principal components of the log-normalised values, with the tree that joins their clusters.
+    Cells are ordered along the numbered path; those on other branches get no pseudotime and are drawn faint.
+    """
+    grid, loaded, kind = _panels(results, selection, TSCAN, below=26, gap=0.12)
+    for panel, name, found in loaded:
+        _draw_cells(panel, results, found, found["points"][found["cells"]], kind)
+        nodes, path = found["nodes"], found["path"]
+        panel.add(_segments(nodes, found["edges"], kind, color=MUTED, width=1.2, dash="dot"))
+        panel.add(_segments(nodes, np.array(list(pairwise(path))), kind, color=INK, width=2))
+        for number, node in enumerate(nodes[path], 1):
+            _tag(panel, str(number), node)
+        panel.axes(bare_axis("PC 1"), bare_axis("PC 2"))
+        _write_score(panel, results, name, "pos")
+    return grid.plot(coloraxis=_time_axis(results))
+
+
+@figure("principal-graph", "Principal graph", Analysis.TRAJECTORY, available=is_timed, per_matrix=True)
+def principal_graph(results: Results, selection: Selection) -> Plot:
+    """A graph through the cells' UMAP, in the manner of Monocle 3. Pseudotime is the distance along it from the start,
+    which lies among the earliest cells; islands that it does not reach are drawn faint.
+    """
+    grid, loaded, kind = _panels(results, selection, GRAPH, below=26, gap=0.12)
+    for panel, name, found in loaded:
+        _draw_cells(panel, results, found, found["points"], kind)
+        panel.add(_segments(found["nodes"], found["edges"], kind, color=INK, width=1.8))
+        _tag(panel, "start", found["nodes"][found["root"]], showarrow=True, ax=-22, ay=-18, arrowwidth=1)
+        panel.axes(bare_axis("UMAP 1"), bare_axis("UMAP 2"))
+        _write_score(panel, results, name, "pos_graph")
+    return grid.plot(coloraxis=_time_axis(results))
+
+
+@figure("pseudotime", "Pseudotime against true time", Analysis.TRAJECTORY, available=is_timed, per_matrix=True)
+def pseudotime_against_time(results: Results, selection: Selection) -> Plot:
+    """Each cell's place in TSCAN's order against its true time. A perfect order is a rising staircase."""
+    grid, loaded, kind = _panels(results, selection, TSCAN)
+    stages, times = _stages(results)
+    heights, ticks = stages, _stage_ticks(times, MOST_NAMED_STAGES)
+    if len(times) <= MOST_NAMED_STAGES:
+        heights = stages + np.random.default_rng(0).uniform(-0.3, 0.3, len(stages))
+    for panel, name, found in loaded:
+        cells = found["cells"][np.isfinite((found["pseudotime"] + stages)[found["cells"]])]
+        panel.add(_dots(_progress(found)[cells], heights[cells], stages[cells], kind, marker_size(len(cells))))
+        panel.axes(axis(PSEUDOTIME_TITLE), axis("true time" if panel.starts_row else "", **ticks))
+        _write_score(panel, results, name, "pos")
+    return grid.plot(coloraxis=_time_axis(results))
+
+
+@figure(
+    "gene-course", "A gene along pseudotime", Analysis.TRAJECTORY, available=is_timed, per_matrix=True, needs_gene=True
+)
+def gene_course(results: Results, selection: Selection) -> Plot:
+    """The gene in each matrix, along that matrix's own TSCAN order, with its running mean. Smoothing draws a clean
+    curve whether or not there is one, so compare with the raw cells.
+    """
+    gene, (stages, _) = selected_gene(results, selection), _stages(results)
+    grid, loaded = matrix_panels(
+        results, selection, lambda name: (results.load(TSCAN.record, name), gene_values(results, name, gene))
+    )
+    kind = scatter_type(sum(len(found["cells"]) for _, _, (found, _) in loaded))
+    top = max(float(values.max()) for _, _, (_, values) in loaded) or 1
+    along = np.linspace(0, 1, TREND_POINTS)
+    for panel, _, (found, values) in loaded:
+        progress = _progress(found)
+        ordered = np.isfinite(progress)
+        cells = found["cells"][ordered[found["cells"]]]
+        for part in (cells[np.isnan(stages[cells])], cells[~np.isnan(stages[cells])]):
+            if len(part):
+                panel.add(_dots(progress[part], values[part], stages[part], kind, marker_size(len(cells))))
+        weights = np.exp(-0.5 * ((along[:, None] - progress[ordered]) / TREND_WIDTH) ** 2)
+        trend = {"x": compact(along), "y": compact(weights @ values[ordered] / weights.sum(axis=1))}
+        panel.add(
+            {"type": kind, "mode": "lines", "line": {"color": VERMILION, "width": 2.5}, "hoverinfo": "skip"} | trend
+        )
+        title = f"{plain(results.study.genes[gene], 18)}, ln(1 + normalised count)" if panel.starts_row else ""
+        panel.axes(axis(PSEUDOTIME_TITLE), axis(title, range=[-0.04 * top, 1.04 * top]))
+    return grid.plot(coloraxis=_time_axis(results))
+
+
+@table("pseudotime", "Pseudotime", Analysis.TRAJECTORY, available=is_timed)
+def pseudotime_table(results: Results, name: str) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
+    """Each cell's rank in TSCAN's three orders, and its distance along the principal graph; empty where it has none."""
+    columns, reasons = {"time": np.asarray(results.study.times)}, []
+    for trajectory in TRAJECTORIES:
+        try:
+            columns[f"pseudotime{trajectory.suffix}"] = results.load(trajectory.record, name)["pseudotime"].round(4)
+        except NotApplicable as reason:
+            reasons.append(reason)
+    if len(reasons) == len(TRAJECTORIES):
+        raise reasons[0]
+    with suppress(NotApplicable):
+        columns["tscan_cluster"] = results.load(TSCAN.record, name)["clusters"] + 1
+    filled = (np.where(np.isnan(column), np.array(None), column).tolist() for column in columns.values())
+    return ["cell", *columns], zip(results.study.cells, *filled, strict=True)
+
+
+def _panels(
+    results: Results, selection: Selection, trajectory: Trajectory, **sizes: Any
+) -> tuple[Grid, list[tuple[Panel, str, Arrays]], str]:
+    grid, loaded = matrix_panels(results, selection, lambda name: results.load(trajectory.record, name), **sizes)
+    return grid, loaded, scatter_type(sum(len(found["cells"]) for _, _, found in loaded))
+
+
+def _stages(results: Results) -> tuple[Array, Array]:
+    """Each cell's place among the distinct times (NaN without one), and those times."""
+    times = np.asarray(results.study.times)
+    distinct = np.unique(times[~np.isnan(times)])
+    return np.where(np.isnan(times), np.nan, distinct.searchsorted(times)), distinct
+
+
+def _stage_ticks(times: Array, at_most: int) -> dict[str, Any]:
+    places = np.arange(len(times)) if len(times) <= at_most else np.linspace(0, len(times) - 1, 5).round().astype(int)
+    return {"tickvals": places.tolist(), "ticktext": [f"{time:.4g}" for time in times[places]]}
+
+
+def _time_axis(results: Results) -> dict[str, Any]:
+    times = _stages(results)[1]
+    scale = [[place / (len(TIME_COLOURS) - 1), colour] for place, colour in enumerate(TIME_COLOURS)]
+    return colour_axis("true time", 0, len(times) - 1, scale, **_stage_ticks(times, 8))
+
+
+def _progress(found: Arrays) -> Array:
+    return found["pseudotime"] / np.nanmax(found["pseudotime"])
+
+
+def _dots(x: Array, y: Array, stages: Array, kind: str, size: float, opacity: float = 0.8) -> Trace:
+    """Cells that all have a time, coloured by it, or that all lack one."""
+    colour = {"color": GREY} if np.isnan(stages).any() else {"color": stages.astype(np.int32), "coloraxis": "coloraxis"}
+    marker = colour | {"size": size, "opacity": opacity}
+    return {"type": kind, "mode": "markers", "x": compact(x), "y": compact(y), "marker": marker, "hoverinfo": "skip"}
+
+
+def _draw_cells(panel: Panel, results: Results, found: Arrays, points: Array, kind: str) -> None:
+    stages, ordered = _stages(results)[0][found["cells"]], np.isfinite(found["pseudotime"][found["cells"]])
+    for on_path, opacity in ((~ordered, 0.2), (ordered, 0.8)):
+        for part in (on_path & np.isnan(stages), on_path & ~np.isnan(stages)):
+            if part.any():
+                panel.add(
+                    _dots(points[part, 0], points[part, 1], stages[part], kind, marker_size(len(points)), opacity)
+                )
+
+
+def _segments(nodes: Array, edges: Array, kind: str, **line: Any) -> Trace:
+    ends = np.concatenate([nodes[edges], np.full((len(edges), 1, 2), np.nan)], axis=1).reshape(-1, 2)
+    x, y = compact(ends[:, 0]), compact(ends[:, 1])
+    return {"type": kind, "mode": "lines", "x": x, "y": y, "line": line, "hoverinfo": "skip"}
+
+
+def _tag(panel: Panel, text: str, point: Array, **settings: Any) -> None:
+    place = {"xref": panel.x, "yref": panel.y, "x": float(point[0]), "y": float(point[1])}
+    style = {"showarrow": False, "bgcolor": "white", "bordercolor": INK, "borderpad": 1, "font": {"size": 10}}
+    panel.grid.layout["annotations"].append(place | style | {"text": text} | settings)
+
+
+def _write_score(panel: Panel, results: Results, name: str, metric: str) -> None:
+    if (score := results.score(name, metric)) and score.value is not None:
+        font = {"size": 11, "color": MUTED}
+        panel.write(f"POS {score.value:.2f}", 1, 1, xanchor="right", yanchor="bottom", yshift=3, font=font)

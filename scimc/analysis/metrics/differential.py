@@ -1,0 +1,152 @@
+"""How many genes differ between two groups, and whether they are those of the bulk or the truth."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from scimc.analysis.differential.comparison import (
+    LEVEL,
+    call_counts,
+    edger_test,
+    strongest_first,
+    wilcoxon_test,
+)
+from scimc.analysis.differential.reference import edger_reference, wilcoxon_reference
+from scimc.analysis.evaluation import Arrays, Evaluation
+from scimc.analysis.metric import Analysis, Measured, metric
+from scimc.analysis.stored import Stored, stored
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+from scimc.numerics.partitions import purity
+
+TOP_GENES = 300
+EVERYTHING = "calling every gene different"
+
+
+def has_two_groups(view: Evaluation) -> bool:
+    return len(view.study.groups) > 1
+
+
+def has_reference(view: Evaluation) -> bool:
+    return has_two_groups(view) and (view.study.bulk is not None or view.study.truth is not None)
+
+
+@dataclass(frozen=True)
+class GeneTest:
+    name: str
+    suffix: str
+    own: Stored
+    reference: Stored
+
+
+EDGER = GeneTest(
+    "edgeR",
+    "",
+    stored("edger", applies=has_two_groups)(edger_test),
+    stored("edger-reference", applies=has_reference)(edger_reference),
+)
+WILCOXON = GeneTest(
+    "Wilcoxon",
+    "_wilcoxon",
+    stored("wilcoxon", applies=has_two_groups)(wilcoxon_test),
+    stored("wilcoxon-reference", applies=has_reference)(wilcoxon_reference),
+)
+
+
+def jaccard(wanted: Arrays, found: Arrays) -> Measured:
+    """Of the genes that {test} calls different (P < 0.05) here or that the bulk or truth does, the share in both."""
+    return _of_calls(wanted, found, lambda one, other: (one & other).sum() / (one | other).sum())
+
+
+def mutual_information(wanted: Arrays, found: Arrays) -> Measured:
+    """How much {test}'s calls (P < 0.05) tell about those of the bulk or truth, from 0 to 1."""
+    from sklearn.metrics import normalized_mutual_info_score
+
+    return _of_calls(wanted, found, normalized_mutual_info_score)
+
+
+def adjusted_rand(wanted: Arrays, found: Arrays) -> Measured:
+    """How well {test}'s calls (P < 0.05) split the genes as the bulk or truth does: 1 is perfect, 0 is chance."""
+    from sklearn.metrics import adjusted_rand_score
+
+    return _of_calls(wanted, found, adjusted_rand_score)
+
+
+def call_purity(wanted: Arrays, found: Arrays) -> Measured:
+    """The share of genes whose call in the bulk or truth is the commonest among the genes that {test} calls alike."""
+    return _of_calls(wanted, found, purity)
+
+
+def f1(wanted: Arrays, found: Arrays) -> Measured:
+    """How well {test} finds the differing genes of the bulk or truth, and only those, at FDR < 0.05."""
+    return _of_calls(wanted, found, lambda one, other: 2 * (one & other).sum() / (one.sum() + other.sum()), "fdr")
+
+
+def spearman(wanted: Arrays, found: Arrays) -> Measured:
+    """How closely {test}'s P-values rank the genes as the bulk or truth does; calling more genes gains nothing."""
+    from scipy.stats import spearmanr
+
+    if min(np.ptp(wanted["p_values"]), np.ptp(found["p_values"])) == 0:
+        raise NotApplicable("All genes have the same P-value, so they have no order.")
+    return Measured(spearmanr(wanted["p_values"], found["p_values"]).statistic)
+
+
+def top_overlap(wanted: Arrays, found: Arrays) -> Measured:
+    """The share of the 300 most significant genes of the bulk or truth that are among {test}'s 300 here."""
+    if (n_genes := len(wanted["p_values"])) <= TOP_GENES:
+        raise NotApplicable(f"This needs more than {TOP_GENES} genes.")
+    shared = np.intersect1d(strongest_first(wanted)[:TOP_GENES], strongest_first(found)[:TOP_GENES])
+    return Measured(len(shared) / TOP_GENES, baseline=TOP_GENES / n_genes)
+
+
+def _of_calls(wanted: Arrays, found: Arrays, agree: Callable[[Array, Array], float], by: str = "p_values") -> Measured:
+    different = wanted[by] < LEVEL
+    if not different.any():
+        raise NotApplicable("No gene differs between the two groups in the bulk or truth, so there is none to find.")
+    return Measured(agree(different, found[by] < LEVEL), baseline=agree(different, np.ones_like(different)))
+
+
+def _against_reference(view: Evaluation, test: GeneTest, agree: Callable[[Arrays, Arrays], Measured]) -> Measured:
+    tables = test.reference.compute(view), test.own.compute(view)
+    covered = ~np.isnan(tables[0]["p_values"])
+    return agree(*({name: table[name][covered] for name in ("p_values", "fdr", "changes")} for table in tables))
+
+
+def _count(view: Evaluation, test: GeneTest, place: int) -> float:
+    return call_counts(test.own.compute(view))[place]
+
+
+def _declare(test: GeneTest) -> None:
+    declare = partial(metric, analysis=Analysis.DIFFERENTIAL)
+    variant = f" ({test.name})" if test.suffix else ""
+    for id, label, agree, baseline in [
+        ("jaccard", "DE Jaccard", jaccard, EVERYTHING),
+        ("spearman_de", "Spearman of P-values", spearman, None),
+        ("top300_de", "Top-300 overlap", top_overlap, "genes picked at random"),
+        ("f1_de", "DE F1", f1, EVERYTHING),
+        ("nmi_de", "DE NMI", mutual_information, EVERYTHING),
+        ("ari_de", "DE ARI", adjusted_rand, EVERYTHING),
+        ("purity_de", "DE purity", call_purity, EVERYTHING),
+    ]:
+        measure = partial(_against_reference, test=test, agree=agree)
+        measure.__doc__ = str(agree.__doc__).format(test=test.name)
+        id += test.suffix
+        declare(
+            id, label + variant, better="higher", applies=has_reference, headline=id == "jaccard", baseline=baseline
+        )(measure)
+    for place, (id, label, which) in enumerate(
+        [
+            ("genes_down", "Genes down", "lower in the second group than in the first"),
+            ("genes_not_significant", "Genes not significant", "no different between the two groups"),
+            ("genes_up", "Genes up", "higher in the second group than in the first"),
+        ]
+    ):
+        count = partial(_count, test=test, place=place)
+        count.__doc__ = f"How many genes {test.name} finds {which} (at P < 0.05); more findings are not better."
+        declare(id + test.suffix, label + variant, better=None, applies=has_two_groups)(count)
+
+
+_declare(EDGER)
+_declare(WILCOXON)

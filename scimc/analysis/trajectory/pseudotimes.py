@@ -1,0 +1,99 @@
+"""One matrix's trajectories. Each gives every cell's `pseudotime` (NaN off it) and the `share` that have one."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from scimc.analysis.evaluation import Arrays, Evaluation, intermediate
+from scimc.analysis.expression import log_normalised, picture_cells
+from scimc.arrays import Array
+from scimc.errors import NotApplicable
+from scimc.numerics.decomposition import exact_svd
+
+GRAPH_COMPONENTS = 50
+TSCAN_COMPONENTS = 30  # the 20 that it looks at, and some for subsamples to turn into
+SUBSAMPLES, SUBSAMPLE_SHARE = 5, 0.95
+
+
+@intermediate
+def tscan_log_normalised(view: Evaluation) -> Arrays:
+    return _tscan(view, _log_components(view))
+
+
+@intermediate
+def tscan_preprocessed(view: Evaluation) -> Arrays:
+    return _tscan(view, _components_as_given(view, preprocess=True))
+
+
+@intermediate
+def tscan_linear(view: Evaluation) -> Arrays:
+    return _tscan(view, _components_as_given(view, preprocess=False))
+
+
+@intermediate
+def graph(view: Evaluation) -> Arrays:
+    """On the `cells` of the pictures, in a UMAP of its own with Monocle's settings."""
+    from scimc.analysis.trajectory.principal_graph import principal_graph, pseudotime_from
+    from scimc.numerics.layouts import umap_layout
+
+    cells = picture_cells(view)
+    times, scores = _times(view)[cells], _log_components(view)[cells]
+    if np.isnan(times).all():
+        raise NotApplicable(f"None of the {len(cells):,} cells drawn for the graph has a time.")
+    directions = scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-30)
+    points = umap_layout(directions, view.rng("principal graph"), min_dist=0.1).astype(np.float64)
+    fitted = principal_graph(points)
+    root = np.bincount(fitted.anchors[times == np.nanmin(times)]).argmax()
+    pseudotime = np.full(len(view.study.cells), np.nan)
+    pseudotime[cells] = pseudotime_from(int(root), fitted, points)
+    picture = {"cells": cells, "points": points, "nodes": fitted.nodes, "edges": fitted.edges, "root": np.asarray(root)}
+    return picture | {"pseudotime": pseudotime, "share": np.asarray(np.isfinite(pseudotime[cells]).mean())}
+
+
+@intermediate
+def _times(view: Evaluation) -> Array:
+    times = view.study.times
+    if times is None or len(np.unique(times[~np.isnan(times)])) < 2:
+        raise NotApplicable("A trajectory needs cells from two times or more.")
+    return times
+
+
+@intermediate
+def _log_components(view: Evaluation) -> Array:
+    from scimc.analysis.trajectory.tscan import components
+
+    return components(log_normalised(view), GRAPH_COMPONENTS, view.rng("scaled components"))
+
+
+def _components_as_given(view: Evaluation, *, preprocess: bool) -> Array:
+    from scimc.analysis.trajectory.tscan import components
+
+    return components(view.matrix, TSCAN_COMPONENTS, view.rng("scaled components"), preprocess=preprocess)
+
+
+def _tscan(view: Evaluation, scores: Array) -> Arrays:
+    """`subsamples` holds POS and Kendall of each. Their PCA is redone within the components of all the cells."""
+    from scimc.analysis.trajectory.agreement import agreement, oriented
+    from scimc.analysis.trajectory.tscan import SCREE_LENGTH, order_cells
+
+    times, rng = _times(view), view.rng("TSCAN")
+    ordering = order_cells(scores, rng)
+    pseudotime = oriented(ordering.ranks, times)
+    subsamples = []
+    for _ in range(SUBSAMPLES):
+        cells = np.sort(rng.permutation(len(times))[: round(SUBSAMPLE_SHARE * len(times))])
+        with suppress(NotApplicable):
+            turned = exact_svd(scores[cells] - scores[cells].mean(axis=0), SCREE_LENGTH).scores
+            subsamples.append(agreement(oriented(order_cells(turned, rng).ranks, times[cells]), times[cells]))
+    forwards = np.array_equal(pseudotime, ordering.ranks, equal_nan=True)
+    return {
+        "pseudotime": pseudotime,
+        "share": np.asarray(np.isfinite(pseudotime).mean()),
+        "subsamples": np.reshape(subsamples, (-1, 2)),
+        "points": scores[:, :2],
+        "cells": picture_cells(view),
+        "clusters": ordering.clusters,
+        "nodes": np.array([scores[ordering.clusters == own, :2].mean(axis=0) for own in np.unique(ordering.clusters)]),
+        "edges": ordering.edges,
+        "path": np.array(ordering.path if forwards else ordering.path[::-1]),
+    }
