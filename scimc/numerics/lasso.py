@@ -57,31 +57,53 @@ class PoissonLassos:
         self._gradients[problems] = (self._weighted[problems] - self._weights[problems] * means) @ self._predictors.T
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def descend_elastic_nets(
-    gram: Array, coefficients: Array, gradients: Array, problems: Array, l1: Array, l2: Array, tolerance: float
-) -> None:
-    """Minimise b'Gb / 2 - b'm + l1 |b| + l2 |b|^2 / 2 in place, for the rows `problems` of `coefficients`.
+class ElasticNets:
+    """Problem i minimises b'Gb / 2 - b'moments[i] + penalty * (mix * sum(|b|) + (1 - mix) * b'b / 2).
 
-    `gradients` holds m - Gb and is kept so. All are float32 with a row a problem; `l1` has a column a predictor.
+    G is `gram`, the predictors' mean products. Responses should be of the order of 1. Problem i may not use
+    predictor `barred[i]` (-1 for none).
     """
+
+    def __init__(self, gram: Array, moments: Array, barred: Array, mix: float, tolerance: float = 1e-6) -> None:
+        self._gram, self._barred, self._mix, self._tolerance = gram, barred, mix, tolerance
+        self._gradients = np.array(moments, np.float32, order="C")
+        self.coefficients = np.zeros_like(self._gradients)
+
+    def solve(self, problems: Array, penalties: Array) -> None:
+        l1, l2 = penalties.astype(np.float64) * self._mix, penalties.astype(np.float64) * (1 - self._mix)
+        _descend_on_gram(
+            self._gram, self._barred, self.coefficients, self._gradients, problems, l1, l2, self._tolerance
+        )
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _descend_on_gram(
+    gram: Array,
+    barred: Array,
+    coefficients: Array,
+    gradients: Array,
+    problems: Array,
+    l1: Array,
+    l2: Array,
+    tolerance: float,
+) -> None:
+    """Every gradient is kept current, so a predictor that stays at zero costs one comparison."""
     order, state = np.arange(len(gram)), np.int64(1)
-    for problem in problems:
-        own, gradient, limits = coefficients[problem], gradients[problem], l1[problem]
+    for place in range(len(problems)):
+        own, gradient = coefficients[problems[place]], gradients[problems[place]]
         for _ in range(MAX_SWEEPS):
             n_open = 0
             for j in range(len(gram)):
                 order[n_open] = j
-                n_open += (own[j] != 0) | (abs(gradient[j]) > limits[j])
+                n_open += ((own[j] != 0) | (abs(gradient[j]) > l1[place])) & (j != barred[problems[place]])
             state, largest = _shuffle(order, n_open, state), 0.0
             for j in order[:n_open]:
-                pull = gradient[j] + gram[j, j] * own[j]
-                step = np.float32(_shrink(pull, limits[j]) / (gram[j, j] + l2[problem]) - own[j])
-                if step != 0:
-                    own[j] += step
-                    largest = max(largest, gram[j, j] * step**2)
-                    for other in range(len(gram)):
-                        gradient[other] -= step * gram[j, other]
+                row = gram[j]
+                step = np.float32(_shrink(gradient[j] + row[j] * own[j], l1[place]) / (row[j] + l2[place]) - own[j])
+                own[j] += step
+                largest = max(largest, row[j] * step**2)
+                for other in range(len(row)):
+                    gradient[other] -= step * row[other]
             if largest < tolerance:
                 break
 
