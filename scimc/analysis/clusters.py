@@ -9,7 +9,7 @@ from scimc.errors import NotApplicable
 from scimc.matrices.study import Study
 
 SEEDS = 10
-STARTS_A_SEED = 3
+STARTS_A_SEED = 5
 
 
 def kmeans_runs(view: Evaluation, points: Array) -> list[Array]:

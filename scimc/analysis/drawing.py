@@ -27,7 +27,7 @@ FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 
 # Beyond this many points SVG is slow. WebGL is kept for those, since a browser can show only eight such plots.
 SVG_POINTS = 12_000
-TITLE_HEIGHT = 30
+TITLE_HEIGHT, LEGEND_HEIGHT, COLOUR_BAR_HEIGHT = 30, 32, 56
 
 
 def plain(text: str, limit: int = 40) -> str:
@@ -60,9 +60,10 @@ def group_marker(index: int) -> dict[str, Any]:
 
 def colour_axis(title: str, low: float, high: float, scale: list[Any] = SEQUENTIAL, **bar: Any) -> dict[str, Any]:
     """One scale for all panels, with its bar above them. Traces refer to it by `"coloraxis": "coloraxis"`."""
-    place = {"orientation": "h", "x": 0, "xanchor": "left", "xpad": 0, "y": 1, "yanchor": "bottom"}
+    # Placed against the paper instead of the container, the bar makes Plotly misplace the axes' titles.
+    place = {"orientation": "h", "x": 0, "xanchor": "left", "xpad": 0, "yref": "container", "y": 1, "yanchor": "top"}
     size = {"lenmode": "pixels", "len": 260, "thickness": 10, "outlinewidth": 0}
-    colorbar = place | size | {"title": {"text": title, "side": "top"}} | bar
+    colorbar = place | size | {"title": {"text": title, "side": "top", "font": {"size": 12}}} | bar
     return {"colorscale": scale, "cmin": float(low), "cmax": float(high), "colorbar": colorbar}
 
 
@@ -168,7 +169,7 @@ class Grid:
             panel.write(f"<b>{plain(title)}</b>", 0, 1, xanchor="left", yanchor="bottom", yshift=3, font={"size": 13})
 
     def plot(self, **settings: Any) -> Plot:
-        key_height = 64 if "coloraxis" in settings else 32 if self.legend_groups - {None} else 0
+        key_height = COLOUR_BAR_HEIGHT * ("coloraxis" in settings) + LEGEND_HEIGHT * bool(self.legend_groups - {None})
         plot_layout = layout(self.height + key_height + 16, **self.layout)
         plot_layout["margin"]["t"] += key_height
         return {"data": self.traces, "layout": plot_layout | settings}

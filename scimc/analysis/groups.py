@@ -1,11 +1,11 @@
 """How many groups of cells there are, from the counts alone."""
 
 import numpy as np
+from scipy import linalg
 
 from scimc.analysis.evaluation import AnalysisOptions, Evaluation
-from scimc.analysis.expression import COMPONENTS, log_normalised, variable_genes
+from scimc.analysis.expression import COMPONENTS, gene_variances, log_normalised, variable_genes
 from scimc.arrays import Array
-from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.study import Study
 from scimc.numerics.decomposition import truncated_svd
@@ -14,26 +14,26 @@ from scimc.numerics.partitions import silhouette
 SAMPLED_CELLS = 2000
 MOST_GROUPS = 15
 FEWEST_CELLS_A_GROUP = 5
-NOISE_MARGIN = 1.05
-NEARLY_AS_GOOD = 0.9
+NOISE_MARGIN = 1.02
 
 
 def estimate_groups(study: Study, seed: int = 0) -> int:
-    """The most k-means clusters whose silhouette is nearly the best; 1 if no component stands out from noise."""
+    """The number of k-means clusters with the widest silhouette; 1 if no component stands out from the noise."""
     from scimc.numerics.kmeans import kmeans
 
     sample = _sample(study)
-    most = min(MOST_GROUPS, len(sample.cells) // FEWEST_CELLS_A_GROUP)
     view = Evaluation(sample, BlockMatrix.of(sample.counts), AnalysisOptions(n_groups=1, seed=seed))
-    try:
-        values = log_normalised(view).take(variable_genes(view))
-    except NotApplicable:
+    candidates = range(2, min(MOST_GROUPS, len(sample.cells) // FEWEST_CELLS_A_GROUP) + 1)
+    if not candidates or not gene_variances(view).any():
         return 1
-    rng = view.rng("number of groups")
-    if most < 2 or not (points := _components_above_noise(values, view.matrix.cell_totals, rng)).size:
+    values, rng = log_normalised(view).take(variable_genes(view)), view.rng("number of groups")
+    points = _components_above_noise(values, view.matrix.cell_totals, rng)
+    if not points.size:
+        # Heavy dropout can drown groups that the values which are left still show.
+        points = _components_above_noise(_without_zeros(values), view.matrix.cell_totals, rng)
+    if not points.size:
         return 1
-    widths = {k: silhouette(points, kmeans(points, k, rng, starts=5).clusters) for k in range(2, most + 1)}
-    return max((k for k, width in widths.items() if width >= NEARLY_AS_GOOD * max(widths.values())), default=1)
+    return max(candidates, key=lambda k: silhouette(points, kmeans(points, k, rng).clusters))
 
 
 def _sample(study: Study) -> Study:
@@ -43,14 +43,30 @@ def _sample(study: Study) -> Study:
     return Study(study.counts[cells], [study.cells[cell] for cell in cells], study.genes)
 
 
+def _without_zeros(values: Array) -> Array:
+    """Each positive value's departure from the other positive ones of its gene and its cell; 0 elsewhere."""
+    seen = values > 0
+    for axis in (0, 1, 0):
+        means = values.sum(axis, keepdims=True) / np.maximum(seen.sum(axis, keepdims=True, dtype=np.float32), 1)
+        values = seen * (values - means)
+    return values
+
+
 def _components_above_noise(values: Array, totals: Array, rng: np.random.Generator) -> Array:
-    """Parallel analysis: keep what exceeds the first component of the same values with their signs drawn anew."""
-    values = values - values.mean(axis=0)
+    """Parallel analysis: keep those that exceed the first component of the same values with random signs."""
     # Depth decides how many zeros a cell has, which is structure but not a group.
-    depth = np.log1p(totals) - np.log1p(totals).mean()
-    trend = np.linalg.qr(np.vander(depth, 3))[0].astype(np.float32)
-    residuals = values - trend @ (trend.T @ values)
+    depths = np.log1p(totals)
+    trend = linalg.orth(np.vander(depths - depths.mean(), 3), rcond=1e-6).astype(np.float32)
+
+    def residuals_of(matrix: Array) -> Array:
+        """Of one length for all cells, or the noisiest cells would each make a component."""
+        residuals = matrix - trend @ (trend.T @ matrix)
+        return residuals / np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-3)
+
+    residuals = residuals_of(values)
     signs = rng.integers(2, size=values.shape, dtype=np.int8) * 2 - 1
-    noise = truncated_svd(residuals * signs, 1, rng).values[0]
-    n_real = np.count_nonzero(truncated_svd(residuals, COMPONENTS, rng).values > NOISE_MARGIN * noise)
-    return truncated_svd(values, n_real + 1, rng).scores if n_real else values[:, :0]
+    noise = truncated_svd(residuals_of(residuals * signs), COMPONENTS, rng).values[0]
+    # The largest component of noise varies from draw to draw as the size to the power of -2/3 (Tracy and Widom).
+    margin = NOISE_MARGIN + min(values.shape) ** (-2 / 3)
+    components = truncated_svd(residuals, COMPONENTS, rng)
+    return components.scores[:, components.values > margin * noise]

@@ -24,6 +24,7 @@ def umap_layout(points: Array, rng: np.random.Generator, *, n_neighbours: int = 
         init="pca" if points.shape[1] > 1 else "random",
         random_state=int(rng.integers(2**31 - 1)),
         n_jobs=1,
+        compatibility_layout=False,  # the newer optimiser takes half the time and keeps as many neighbours
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*knn_search_index")  # no new points are ever added

@@ -3,12 +3,11 @@
 from scimc.analysis.drawing import BLUE, GREEN, GREY, INK, MUTED, VERMILION, Grid, Panel, axis, plain
 from scimc.analysis.figure import RAW, TRUTH, Plot, Results, Selection, figure
 from scimc.analysis.metric import Analysis, Metric, all_metrics
-from scimc.analysis.score import Score
+from scimc.analysis.score import Score, standing
 from scimc.errors import NotApplicable
 
 BAR_HEIGHT = 20
-BAR_COLOURS = {"no imputation": GREY, "better": BLUE, "worse": VERMILION, "no clear difference": "#7B8794"}
-SAME_WITHIN = 1e-3  # of the larger score
+BAR_COLOURS = {"no imputation": GREY, "better": BLUE, "worse": VERMILION, "same": "#7B8794"}
 
 
 def score_bars(results: Results, selection: Selection, analysis: Analysis) -> Plot:
@@ -19,20 +18,29 @@ def score_bars(results: Results, selection: Selection, analysis: Analysis) -> Pl
     if not metrics:
         reasons = (score.reason for name in names for score in results.scores[name] if score.analysis == analysis)
         raise NotApplicable(next(reasons, None) or "No scores are ready yet.")
+    labels = [plain(results.names[name], 26 if selection.columns > 1 else 16) for name in names]
     titles = [metric.label for metric in metrics]
     grid = Grid(titles, selection.columns, panel_height=BAR_HEIGHT * len(names) + 10, below=50, gap=0.1)
     for panel, metric in zip(grid.panels, metrics, strict=True):
         scores = [results.score(name, metric.id) for name in names]
-        labels = [plain(results.names[name], 26) for name in names]
         _draw_bars(panel, metric, names, labels, scores, results.score(RAW, metric.id))
         guides = _draw_guides(panel, results, metric, scores)
         direction = "" if metric.better is None else f"{metric.better} is better"
         rows = {"tickvals": list(range(len(names))), "ticktext": labels, "range": [len(names) - 0.4, -0.6]}
         panel.axes(
             axis(direction, showgrid=True, zeroline=True, zerolinecolor=GREY, range=_range(scores, guides), nticks=6),
-            axis(ticks="", showline=False, showticklabels=panel.starts_row, tickfont={"color": INK}, **rows),
+            axis(
+                ticks="",
+                ticklabelstandoff=6,
+                showline=False,
+                showticklabels=panel.starts_row,
+                tickfont={"color": INK},
+                **rows,
+            ),
         )
-    return grid.plot(barmode="overlay", dragmode=False)
+    plot = grid.plot(barmode="overlay", dragmode=False)
+    plot["layout"]["legend"]["itemsizing"] = "trace"  # or a dashed line would look like a bar
+    return plot
 
 
 @figure(
@@ -51,26 +59,13 @@ def clustering_scores(results: Results, selection: Selection) -> Plot:
     return score_bars(results, selection, Analysis.CLUSTERING)
 
 
-def against_raw(metric: Metric, score: Score, raw: Score | None) -> str:
-    """ "better" or "worse" where a score differs from raw's by more than their spreads."""
-    if metric.better is None or raw is None or raw.value is None or score.value is None:
-        return "no clear difference"
-    gain = {
-        "higher": score.value - raw.value,
-        "lower": raw.value - score.value,
-        "nearer zero": abs(raw.value) - abs(score.value),
-    }[metric.better]
-    noise = max(score.spread or 0, raw.spread or 0, SAME_WITHIN * max(abs(score.value), abs(raw.value)))
-    return "better" if gain > noise else "worse" if gain < -noise else "no clear difference"
-
-
 def _draw_bars(
     panel: Panel, metric: Metric, names: list[str], labels: list[str], scores: list[Score | None], raw: Score | None
 ) -> None:
     bars: dict[str, list[tuple[int, Score]]] = {}
     for row, (name, score) in enumerate(zip(names, scores, strict=True)):
         if score is not None and score.value is not None:
-            kind = "no imputation" if name == RAW else against_raw(metric, score, raw)
+            kind = "no imputation" if name == RAW else standing(metric.better, score, raw)
             bars.setdefault(kind, []).append((row, score))
         else:
             text = {
