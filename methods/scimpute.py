@@ -185,7 +185,8 @@ METHOD = Method(
     parameters=Parameters,
     needs=frozenset({Input.N_GROUPS}),
     departures=(
-        "k-means takes the best of 20 starts, not one, and follows the job's seed.",
+        "k-means takes the best of several starts, not one, and follows the job's seed.",
+        "Of the kernel widths within 2% of the best, the middle one is taken; in the original, chance decides.",
         "The kernel width is chosen on at most 1,000 cells. Above 3,000 cells the spectral embedding is that of a "
         "sample, extended to the rest.",
         "Cells are always clustered: the original's option of giving it labels would not be a fair comparison.",

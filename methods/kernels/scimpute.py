@@ -14,6 +14,7 @@ from scimc.numerics.spectral import spectral_clusters, spectral_embedding
 
 OUTLIER = -1
 STARTS = 20
+NEAR_TIE = 1.02
 WIDTH_SEARCH_CELLS = 1000
 EMBEDDED_CELLS = 3000
 MAX_NEIGHBOURS = 500
@@ -59,7 +60,8 @@ def _best_width(sample: Array, k: int, rng: np.random.Generator) -> float:
         roots = np.sqrt(affinity.sum(axis=1))
         usable = roots.min() > 0 and np.ptp(1 / roots) < 1e4
         inertias.append(spectral_clusters(spectral_embedding(affinity, k, rng), k, rng).inertia if usable else np.inf)
-    return float(widths[np.argmin(inertias)])
+    # The original's single random start decides between such near ties, so it has no leaning to the grid's ends.
+    return float(np.quantile(widths[np.array(inertias) <= NEAR_TIE * min(inertias)], 0.5, method="higher"))
 
 
 def _cluster_at_width(points: Array, width: float, k: int, rng: np.random.Generator) -> Partition:

@@ -8,10 +8,9 @@ from scipy import sparse
 
 from scimc.arrays import Array, Progress, Sparse, no_progress, spans
 from scimc.numerics.neighbours import squared_distances
+from scimc.numerics.sparse_neighbours import nearest_rows
 
 BLOCK_ENTRIES = 4_000_000
-# A column that is non-zero in more of the rows than this is multiplied faster as a dense one.
-DENSE_SHARE = 0.03
 NEGATIVES = 5
 FIRST_RATE, LAST_RATE = 0.025, 0.0001
 FREQUENT_SHARE = 0.001
@@ -29,20 +28,8 @@ class Node2Vec(NamedTuple):
 
 def neighbour_graph(points: Sparse, k: int, progress: Progress = no_progress) -> Sparse:
     """Links each row with its k nearest others by Euclidean distance, both ways and with weight 1."""
-    n_points = points.shape[0]
-    k = min(k, n_points - 1)
-    common = np.bincount(points.indices, minlength=points.shape[1]) > DENSE_SHARE * n_points
-    dense, rare = points[:, common].toarray(), points[:, ~common]
-    dense -= dense.mean(axis=0)
-    rare_by_column = sparse.csr_array(rare.T)
-    half_norms = (np.einsum("ij,ij->i", dense, dense) + (rare**2).sum(axis=1)) / 2
-    nearest = np.empty((n_points, k), np.intp)
-    for rows in spans(n_points, BLOCK_ENTRIES // n_points):
-        remoteness = half_norms - dense[rows] @ dense.T - (rare[rows] @ rare_by_column).toarray()
-        np.fill_diagonal(remoteness[:, rows], np.inf)
-        nearest[rows] = np.argpartition(remoteness, k - 1, axis=1)[:, :k]
-        progress(rows.stop / n_points)
-    links = _ones_at(nearest.ravel(), np.full(n_points, k))
+    nearest = nearest_rows(points, k, progress)
+    links = _ones_at(nearest.ravel(), np.full(len(nearest), nearest.shape[1]))
     return links.maximum(links.T).sorted_indices()
 
 
