@@ -128,29 +128,25 @@ def _by_name(
 
     first = next(place for place, row in enumerate(rows) if is_cell(row))
     body = rows[first:]
-    if separator == " " and name_column == 0 and len(set(map(len, body))) > 1 and min(map(len, body)) <= 3:
-        body = [[row[0], " ".join(row[1:])] for row in body]  # unquoted labels of several words
+    notes = []
+    if separator == " " and name_column == 0 and _has_split_labels(rows[:first], body):
+        body = [[row[0], " ".join(row[1:])] for row in body]
+        notes.append(f"All the words after a cell's name were taken as its {noun}.")
     header, strays = _header(rows[:first], body, name_column)
     width = len(header)
     body = [_padded(row, width, name_column) for row in strays + body]
 
     names = [row[name_column] for row in body]
-    if repeats := set(repeated(names)) - {""}:
-        if (match_cells(cells, made_unique(names)) >= 0).sum() > (match_cells(cells, list(set(names))) >= 0).sum():
-            names = made_unique(names)  # the matrix repeats them too
-        else:
-            body = [list(row) for row in dict.fromkeys(map(tuple, body))]
-            names = [row[name_column] for row in body]
-            if conflicts := [name for name in repeated(names) if name in repeats]:
-                raise Refusal(
-                    f"It lists {listed(conflicts)} more than once, with different values. Keep one row a cell."
-                )
-    places = match_cells(cells, names)
-    n_matched = int((places >= 0).sum())
+    n_matched = int((match_cells(cells, made_unique(names)) >= 0).sum())
     if n_matched < max(MIN_MATCHED_SHARE * min(len(cells), len(names)), 1):
         raise _no_match(names, cells, n_matched, noun)
+    if repeated(names) and n_matched == (match_cells(cells, list(set(names))) >= 0).sum():  # the matrix has no repeats
+        body = [list(row) for row in dict.fromkeys(map(tuple, body))]
+        names = [row[name_column] for row in body]
+        if conflicts := list(filter(None, repeated(names))):
+            raise Refusal(f"It lists {listed(conflicts)} more than once, with different values. Keep one row a cell.")
+    places = match_cells(cells, made_unique(names))
 
-    notes = []
     if unused := [names[place] for place in np.setdiff1d(np.arange(len(names)), places) if names[place]]:
         notes.append(f"{counted(len(unused), 'name')} in the {noun}s file did not match any cell: {listed(unused, 3)}.")
     if respelt := [
@@ -159,6 +155,13 @@ def _by_name(
         theirs, ours = map(quoted, respelt[0])
         notes.append(f"{counted(len(respelt), noun)} matched a cell despite the spelling, as {theirs} did {ours}.")
     return _columns(header, body, places, {name_column}), notes
+
+
+def _has_split_labels(above: Rows, body: Rows) -> bool:
+    """Whether spaces separate the words of a label too, as they do where nothing is quoted."""
+    has_more_titles = any(len(row) > 2 or (len(row) == 2 and not vocabulary.titles_names(row[0])) for row in above[-1:])
+    is_quoted = any(" " in field for row in body for field in row)
+    return not has_more_titles and not is_quoted and any(len(row) > 2 for row in body)
 
 
 def _header(above: Rows, body: Rows, name_column: int) -> tuple[list[str], Rows]:

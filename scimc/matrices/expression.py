@@ -42,6 +42,8 @@ class Expression:
     def check_values(self, *, negative: bool = False, missing: bool = False) -> None:
         """Refuse values that are not allowed, naming the first."""
         data = self.values.data
+        if 0 <= data.min(initial=0) <= data.max(initial=0) <= MAX_VALUE:
+            return
         faults = [(np.isinf(data), "infinite", "Export the matrix from before the step that made them.")]
         if not missing:
             advice = (

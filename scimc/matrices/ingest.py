@@ -25,10 +25,12 @@ from scimc.matrices.options import Limits, ReadOptions, StudyFiles
 from scimc.matrices.scale import judge_scale, linear
 from scimc.matrices.summary import Corner, Summary
 from scimc.matrices.upload import Upload
+from scimc.matrices.vocabulary import gene_likeness
 from scimc.matrices.wording import counted, listed, quoted
 
 CORNER_GENES, CORNER_CELLS = 6, 5
 MATRIX_SHARE_OF_WORK = 0.8
+MAX_GENE_LIKENESS_OF_CELLS = 0.05
 Part = TypeVar("Part")
 
 
@@ -92,7 +94,9 @@ def _ingest(files: StudyFiles, options: ReadOptions, reading: _Reading, progress
     mentioned = set().union(*(table.mentioned() for table in (labels_file, times_file) if table))
 
     def clue(names: Sequence[str]) -> float:
-        return -sum(loose_cell_name(name) in mentioned for name in names) / len(names) if mentioned and names else 0
+        if not mentioned or not names or gene_likeness(names) > MAX_GENE_LIKENESS_OF_CELLS:
+            return 0
+        return -sum(loose_cell_name(name) in mentioned for name in names) / len(names)
 
     with reading.opened(files.matrix, "matrix file") as upload:
         upload.layer, upload.progress = options.layer, lambda share: progress(MATRIX_SHARE_OF_WORK * share)

@@ -1,6 +1,7 @@
 """Which of the cells' annotations are their labels and their times."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,9 +108,12 @@ def lacking_note(cells: list[str], lacks: Array, noun: str) -> list[str]:
 
 
 def _texts(column: Column) -> list[str]:
+    """Labels that look the same are the same, whatever their kinds of space and of accent."""
     texts = column.texts()
-    missing = set(filter(is_missing, set(texts)))
-    return ["" if text in missing else text for text in texts]
+    tidy = {
+        text: "" if is_missing(text) else " ".join(unicodedata.normalize("NFC", text).split()) for text in set(texts)
+    }
+    return [tidy[text] for text in texts]
 
 
 def _could_be_groups(texts: list[str], is_alone: bool) -> bool:

@@ -1,6 +1,7 @@
 """Names of cells and genes: keeping them distinct, and matching them between files."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -44,7 +45,7 @@ def without_alignment_path(name: str) -> str:
 
 def match_cells(wanted: Sequence[str], offered: Sequence[str]) -> Array:
     """For each wanted name, its place among the offered ones, or -1. R's respelling and a lost "-1" are forgiven."""
-    places = _match(wanted, offered, (str, _respelt_cell))
+    places = _match(wanted, offered, (str, _unguarded, _respelt_cell))
     if (places < 0).any():
         # Leaving the lane off must keep the names apart: AAAC says neither AAAC-1 nor AAAC-2.
         stems = _match(wanted, offered, (loose_cell_name,))
@@ -62,12 +63,21 @@ def loose_cell_name(name: str) -> str:
 
 def match_genes(wanted: Sequence[str], offered: Sequence[str]) -> Array:
     """As `match_cells`. R's respelling, capitals and the version of an Ensembl identifier are forgiven."""
-    return _match(wanted, offered, (str, _respelt, lambda name: _respelt(_ENSEMBL_VERSION.sub(r"\1", name)).upper()))
+    return _match(wanted, offered, (str, _unguarded, _respelt, _loose_gene_name))
+
+
+def _loose_gene_name(name: str) -> str:
+    return _respelt(_ENSEMBL_VERSION.sub(r"\1", name)).upper()
+
+
+def _unguarded(name: str) -> str:
+    """Our own CSV puts an apostrophe before a name that looks like a formula."""
+    return name.removeprefix("'")
 
 
 def _respelt(name: str) -> str:
-    """What a name has in common with the forms that R, Seurat and our own CSV give it."""
-    return _R_PREFIX.sub("", _PUNCTUATION.sub(".", name.removeprefix("'")))
+    """What a name has in common with the forms that R and Seurat give it."""
+    return _R_PREFIX.sub("", _PUNCTUATION.sub(".", unicodedata.normalize("NFC", name)))
 
 
 def _respelt_cell(name: str) -> str:

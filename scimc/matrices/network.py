@@ -68,7 +68,7 @@ def _edge_list(lines: Iterator[Line]) -> tuple[list[str], Sparse] | None:
         ends, numeric = [0, 1], numeric[2:]  # Entrez identifiers
     if len(ends) < 2:
         return None
-    if len(ends) == 3 and len(set(columns[ends[1]])) < len(set(columns[ends[2]])) > 3 * len(set(columns[ends[1]])):
+    if len(ends) == 3 and 2 * len(set(columns[ends[1]])) < len(set(columns[ends[2]])):
         del ends[1]  # Cytoscape's SIF has the kind of interaction between the genes
     titles = [""] * (width - len(rows[0])) + rows[0]
     has_header = (

@@ -59,7 +59,9 @@ def evident_base(sample: Sparse) -> tuple[bool, float | None]:
         if misfits[best] < (5 if misfits[runner_up] > 20 * tolerance else 1) * tolerance < misfits[runner_up]:
             return True, best
     # Expected counts, as RSEM gives them, are whole for every gene whose reads are unambiguous.
-    return bool(np.mean(sample.data == np.rint(sample.data)) > 0.3), None
+    is_often_whole = np.mean(sample.data == np.rint(sample.data)) > 0.3
+    has_long_tail = sample.data.max() > max(10, 8 * np.median(sample.data))  # which a log would have shortened
+    return bool(is_often_whole or has_long_tail), None
 
 
 def _spread_of_totals(by_cell: Sparse) -> float:

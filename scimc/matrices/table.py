@@ -68,10 +68,10 @@ class SparseRows:
         """`places` ascend, and count along the block's rows."""
         if self.dtype is np.float32 and not _fits_float32(values):
             self.data, self.dtype = bytearray(np.frombuffer(self.data, np.float32).astype(np.float64).data), np.float64
-        rows = places // max(self.n_columns, 1)
+        row_starts = np.arange(n_rows + 1) * self.n_columns
+        self.row_lengths.append(np.diff(np.searchsorted(places, row_starts)))
         self.data += values.astype(self.dtype).data
-        self.indices += (places - rows * self.n_columns).astype(np.int32).data
-        self.row_lengths.append(np.bincount(rows, minlength=n_rows))
+        self.indices += (places - np.repeat(row_starts[:-1], self.row_lengths[-1])).astype(np.int32).data
         if len(self.row_lengths) % 64 == 0:
             check_memory(len(self.data) + len(self.indices))  # transposing will take as much again
 
@@ -180,7 +180,8 @@ def _best_layer(names: list[str], layers: dict[str, Callable[[], Table]], wants_
         if not wants_counts or (data.any() and are_counts(data) and min(table.values.shape) > 1):
             return name, table
         # Failing counts, linear values are nearer to them than logs, and those reach higher.
-        merit = float(data.max(initial=0)) if (data >= 0).all() and min(table.values.shape) > 1 else -1
+        merit = np.inf if name in _COUNTS else float(data.max(initial=0))
+        merit = merit if (data >= 0).all() and data.any() and min(table.values.shape) > 1 else -1
         if best is None or merit > best[0]:
             best = merit, name, table
     if best is None:

@@ -7,6 +7,10 @@ MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "#na", "<na>", "null", "#nv
 SAMPLED_NAMES = 2000
 
 
+def _bare(title: str) -> str:
+    return title.lower() if title.isalnum() else re.sub(r"[\W_]", "", title.lower())
+
+
 class Titles:
     """A family of titles, whatever their capitals and punctuation."""
 
@@ -14,7 +18,7 @@ class Titles:
         self.pattern = re.compile("|".join(patterns))
 
     def __contains__(self, title: str) -> bool:
-        return len(title) < 80 and bool(self.pattern.fullmatch(re.sub(r"[\W_]", "", title.lower())))
+        return len(title) < 80 and bool(self.pattern.fullmatch(_bare(title)))
 
 
 SYMBOL = Titles(
@@ -29,7 +33,7 @@ INDEX = Titles(r"|x|v1|ids?|index|names?|rown(ames?|umber)|rows?|no|unnamed0|idr
 FEATURE_TYPE = Titles("featuretypes?")
 GENE_ANNOTATION = Titles(
     r"chr|chrom|chromosome(name)?|seqnames?|(gene)?(start|end|stop)(position)?|strand|locus|width",
-    r"(gene|transcript|effective|exon)?length(bp)?|(gene)?(bio)?type|featuretypes?|description|gc(content)?|entrez(gene)?(id)?",
+    r"(gene|transcript|effective|exon)?length(bp)?|(gene)?(bio)?type|featuretypes?|description|gccontent|entrez(gene)?(id)?",
 )
 TIME = Titles(r"(collection|sampling|capture|real)?time(points?)?(h|hrs?|hours|days|min)?|hours?|days?|hpf|dpf")
 CELL_ANNOTATION = Titles(
@@ -49,9 +53,10 @@ _LABELS_BY_PREFERENCE = (
     Titles("(active)?idents?"),
     Titles(r".*(cluster|leiden|louvain).*"),
     Titles(r".*snnres.*|(cell)?(groups?|class|types?|populations?|identity)(id|name)?"),
+    Titles("condition|treatment|genotype|mix(ture)?|stage|state|tissue"),
 )
 
-ANTIBODY = re.compile(r"totalseq|^(adt|hto|cite|hashtag)[-_.:]|[-_.]adt$", re.IGNORECASE)
+ANTIBODY = re.compile(r"(?i:totalseq)|^(ADT|HTO|CITE|Hashtag)[-_.:]|[-_.]ADT$")  # adt-1 is a gene of worms
 _MONTH = "(Jan|Feb|Mar|Mrz|Apr|May|Jun|Jul|Aug|Sep|Oct|Okt|Nov|Dec|Dez)"
 DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}(-\d+)?|{_MONTH}-\d\d|\d\d?[/.]\d\d?[/.](\d\d|\d{{4}})|\d{{4}}-\d\d-\d\d( .*)?")
 IDENTIFIER = re.compile(r"(ENS[A-Z]*|FBgn|WBGene|AT\dG|[NX][MR]_)\d{5,}(\.\d+)?|\d+")

@@ -98,7 +98,7 @@ def read(tmp_path, matrix, *, limits=None, options=None, imputed=None, **others)
 
 
 def labels_in(path):
-    return dict(list(csv.reader(path.read_text(encoding="utf-8").splitlines()))[1:])
+    return dict(row[:2] for row in csv.reader(path.read_text(encoding="utf-8").splitlines()[1:]))
 
 
 CLEAN = Named.parse((MESSY / "clean.csv").read_bytes())

@@ -124,6 +124,8 @@ class _Body:
         is_row = len(filled) <= width <= len(fields)
         if not filled or (fields[0].startswith(("#", "!")) and not (is_row and is_number(filled[-1]))):
             return None
+        if not self.texts and len(filled) == 1 and vocabulary.titles_names(filled[0]):
+            return None  # under a header of several rows, pandas gives the title of the row names a row of its own
         if (
             self.texts
             and len(filled) < max(width / 2, 2)

@@ -72,6 +72,10 @@ def text_files(path: Path, upload: Upload) -> list[Path]:
         from scimc.matrices.formats.workbook import sheets_as_text
 
         return list(sheets_as_text(path, upload).values())
+    if kind == "rds":
+        from scimc.matrices.formats.rds import as_text
+
+        return as_text(path, upload)
     if _MODULES.get(kind) == "archive":
         from scimc.matrices.formats.archive import members_of
 

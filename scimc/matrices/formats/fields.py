@@ -9,6 +9,8 @@ from typing import NamedTuple
 from scimc.errors import Refusal
 
 SEPARATORS = "\t;,| "
+MAX_LINES_OF_A_FIELD = 10
+_OPEN_FIELD = re.compile(r'(^|[\t;,|])"([^"]|""){0,1000}+$')
 _BLANK = re.compile(r'[\s,;|"]*')
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?')
 
@@ -19,13 +21,23 @@ class Line(NamedTuple):
 
 
 def filled_lines(lines: Iterable[str], at_most: int) -> Iterator[Line]:
-    for number, text in enumerate(lines, 1):
+    numbered = enumerate(lines, 1)
+    for number, text in numbered:
         if number > at_most:
             raise Refusal(
                 f"It has more lines than the limit of {at_most:,}, which follows from those on cells and genes."
             )
         if not _BLANK.fullmatch(text) and (number > 1 or not _SEPARATOR_HINT.fullmatch(text)):
-            yield Line(number, text)
+            yield Line(number, _with_continuation(text, numbered) if '"' in text else text)
+
+
+def _with_continuation(text: str, following: Iterator[tuple[int, str]]) -> str:
+    """A quoted field can hold line breaks, as a spreadsheet's cell can. They become spaces."""
+    for _ in range(MAX_LINES_OF_A_FIELD):
+        if not text.count('"') % 2 or not _OPEN_FIELD.search(text):
+            break
+        text += " " + next(following, (0, ""))[1]
+    return text
 
 
 def split(text: str, separator: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The layout of a delimited matrix, from its first lines: separator, header, and which columns hold text."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from scimc.matrices.wording import quoted
 SAMPLE_LINES = 30
 SAMPLE_CHARACTERS = 3000
 SAMPLE_FIELDS = 200
+MAX_NUMBERS_IN_A_TITLE = 3
 EDGE_COLUMNS = 100  # in a wide table, annotations are looked for this far from either side
 NO_DATA = (
     "It has no data: no rows of numbers were found. Send a table with a row for each gene and a column for each cell."
@@ -31,7 +33,9 @@ class Layout:
 
 def find_layout(head: list[Line]) -> Layout:
     head = [line for line in head if not line.text.startswith("!")]  # GEO's descriptions are as wide as its tables
-    separator = max(SEPARATORS, key=lambda separator: _count_numbers(head, separator))
+    if not head:
+        raise NoMatrix(NO_DATA)
+    separator = _find_separator(([line for line in head if not line.text.startswith("#")] or head)[-SAMPLE_LINES:])
     rows = [split(line.text, separator) for line in head]
     numeric = [row for row in rows if _holds_numbers(row) and not _is_comment(row)]
     if not numeric:
@@ -40,11 +44,7 @@ def find_layout(head: list[Line]) -> Layout:
 
     first = next(place for place, row in enumerate(rows) if _spans_table(row, width, rows[place + 1 : place + 2]))
     header_place = _find_header(rows, first, width)
-    body = [
-        place
-        for place in range(first, len(rows))
-        if place != header_place and not (place - 1 == header_place and _is_index_title(rows[place]))
-    ]
+    body = [place for place in range(first, len(rows)) if place != header_place]
     data = [rows[place] for place in body if _holds_numbers(rows[place]) and not _is_comment(rows[place])]
     if not data:
         raise NoMatrix(NO_DATA)
@@ -57,21 +57,15 @@ def find_layout(head: list[Line]) -> Layout:
     return Layout(separator, width, header, text_columns, [head[place] for place in body])
 
 
-def _count_numbers(head: list[Line], separator: str) -> tuple[int, int]:
-    rows = [split(line.text[:SAMPLE_CHARACTERS], separator) for line in head[-SAMPLE_LINES:]]
-    numbers = [sum(is_number(field) or field == "NA" for field in row[1:]) for row in rows]
-    # Commas also split 3,00 into numbers, but then leave some lines without any, or leave "00;3" behind.
-    clean = [count for count, row in zip(numbers, rows, strict=True) if separator != "," or not _has_stronger(row)]
-    return sum(map(bool, clean)), sum(clean) if separator not in "\t;" else 4 * sum(clean)
+def _find_separator(lines: list[Line]) -> str:
+    """The one that sets most numbers free. Tabs go first, since fields between them can hold lists of numbers."""
 
+    def n_numbers(separator: str) -> tuple[int, int]:
+        rows = (split(line.text.replace('"', "")[-SAMPLE_CHARACTERS:], separator) for line in lines)
+        counts = [sum(is_number(field) or field == "NA" for field in row[1:]) for row in rows]
+        return statistics.median_high(counts), sum(counts)
 
-def _has_stronger(row: list[str]) -> bool:
-    """Whether a line split at commas is really split by something else, between its numbers."""
-    return any(
-        len(parts := field.split(separator)) > 1 and is_number(parts[-1]) and (is_number(parts[0]) or place == 0)
-        for place, field in enumerate(row[:2])
-        for separator in "\t;"
-    ) and not all(map(is_number, row[-2:]))
+    return "\t" if n_numbers("\t")[0] else max(SEPARATORS, key=n_numbers)
 
 
 def _holds_numbers(row: list[str]) -> bool:
@@ -86,18 +80,14 @@ def _is_comment(row: list[str]) -> bool:
 def _spans_table(row: list[str], width: int, following: list[list[str]]) -> bool:
     """Whether a row belongs to the table, rather than being a title or a comment above it."""
     length, filled = len(trimmed(row)), sum(map(bool, row))
-    if _is_comment(row):
-        # A header may be commented out, as numpy's is. It is then the last comment, and numbers follow it.
-        return abs(length - width) <= 1 and length > 2 and any(map(_is_mostly_numbers, following))
-    if length == width and (_holds_numbers(row) or 2 * filled > width):
+    is_above_numbers = any(map(_is_mostly_numbers, following))
+    if _is_comment(row):  # numpy comments its header out
+        return is_above_numbers and length > 2 and abs(length - width) <= 1
+    if (length == width and _holds_numbers(row)) or (length > MAX_NUMBERS_IN_A_TITLE and _is_mostly_numbers(row)):
         return True
     if width <= 3 and length == width - 1:
-        return any(map(_is_mostly_numbers, following))
-    return (
-        (2 * filled > width
-        and (length >= 0.8 * width or any(map(_is_mostly_numbers, following))))
-        or (length == width and filled == width - 1)
-    )
+        return is_above_numbers
+    return 2 * filled >= width and length > 1 and (length >= 0.8 * width or is_above_numbers)
 
 
 def _is_mostly_numbers(row: list[str]) -> bool:
@@ -105,24 +95,27 @@ def _is_mostly_numbers(row: list[str]) -> bool:
     return 2 * sum(map(is_number, fields)) >= max(len(fields), 1)
 
 
-def _is_index_title(row: list[str]) -> bool:
-    """pandas gives the title of the row names a row of its own, under a header of several rows."""
-    return len(trimmed(row)) == 1 and titles_names(row[0])
-
-
 def _find_header(rows: list[list[str]], first: int, width: int) -> int | None:
     """Among the rows above the numbers, the one of distinct names. The others are annotations, such as cell types."""
-    above = []
+    above: list[int] = []
     for place in range(first, len(rows)):
-        if _is_data(trimmed(rows[place]), width, rows[place + 1 :]):
+        row = trimmed(rows[place])
+        if (
+            above
+            and _is_mostly_numbers(row)
+            and row[0] not in vocabulary.CELL_ANNOTATION
+            and row[0] not in vocabulary.GENE
+        ):
             break
-        above.append(place)
-        if not _is_mostly_numbers(rows[place]) and _holds_numbers(rows[place]) and len(above) > 1:
+        if row[:1] and row[0] in vocabulary.CELL_ANNOTATION and _is_mostly_numbers(row):
+            continue
+        if _is_data(row, width, rows[place + 1 :]):
             break
+        above += [place] if len(row) > 1 or not above else []
 
     def merit(place: int) -> tuple[bool, bool]:
         names = trimmed(rows[place])
-        return names[0] not in vocabulary.CELL_ANNOTATION, 2 * len(set(names)) > len(names)
+        return rows[place][0] not in vocabulary.CELL_ANNOTATION, 2 * len(set(names)) > len(names)
 
     return max(above, key=merit, default=None)
 
@@ -132,15 +125,13 @@ def _is_data(row: list[str], width: int, below: list[list[str]]) -> bool:
     if not _is_mostly_numbers(row):
         # Annotation columns can outnumber the cells. A header still has text where the rows below have numbers.
         last = [other[len(row) - 1] for other in below[:SAMPLE_LINES] if len(other) >= len(row)]
-        gapped = len(row) > 1 and all(map(is_missing, values))
-        return gapped or (is_number(row[-1]) and len(row) == width and any(map(is_number, last)))
+        is_all_missing = bool(values) and all(map(is_missing, values))
+        return is_all_missing or (len(row) == width and is_number(row[-1]) and any(map(is_number, last)))
     # Names can be numbers: cells called 0, 1, 2, or genes by their Entrez identifiers.
-    are_distinct = len(set(values)) == len(values)
-    if are_distinct and (titles_names(row[0]) or (len(row) == width - 1 and all(map(str.isdigit, row)))):
-        return False
+    is_titled = row[0] in vocabulary.GENE or row[0] in vocabulary.CELL
+    is_like_header = titles_names(row[0]) or (len(row) == width - 1 and all(map(str.isdigit, row)))
     is_counting = len(values) > 3 and (are_row_numbers(values) or are_row_numbers(row))
-    has_text = len(values) > 1 and titles_names(row[0]) and bool(row[0])
-    return not is_counting and not has_text
+    return not (is_titled or is_counting or (is_like_header and len(set(values)) == len(values)))
 
 
 def _aligned_header(header: list[str], data: list[list[str]], line_number: int) -> tuple[list[str], int]:
@@ -150,10 +141,11 @@ def _aligned_header(header: list[str], data: list[list[str]], line_number: int) 
     width = max(commonest(len(trimmed(row)) for row in data), min(len(header), commonest(map(len, data))))
     if len(header) == width:
         return header, width
-    under_first = [row[1] for row in data if len(row) > 1]
-    titles_numbers = titles_names(header[0]) and all(map(is_number, under_first)) and len(set(under_first)) < len(data)
-    if len(header) == width - 1 and not (titles_numbers and (header[0] in vocabulary.GENE or not header[0])):
-        return ["", *header], width  # as R writes it
+    # R leaves out the title of the row names. A header that has that title, over counts, has lost a cell's name.
+    second_fields = [row[1] for row in data if len(row) > 1]
+    are_counts = all(map(is_number, second_fields)) and len(set(second_fields)) < len(data)
+    if len(header) == width - 1 and not (are_counts and (header[0] in vocabulary.GENE or not header[0])):
+        return ["", *header], width
     raise Refusal(
         f"The header (line {line_number}) has {len(header):,} fields, but the rows, such as {quoted(data[0][0])}, have "
         f"{width:,}. A name is missing or left over, or the file is cut short: export the table again."
@@ -169,8 +161,10 @@ def _text_columns(header: list[str] | None, data: list[list[str]], width: int) -
         fields = [row[column] for row in data if not is_missing(row[column])]
         is_annotation = title in vocabulary.GENE_ANNOTATION or title in vocabulary.CELL_ANNOTATION
         is_padding = not title and not any(row[column] for row in data)
-        is_titled = bool(title) and (title in vocabulary.GENE or title in vocabulary.CELL)
-        if is_annotation or is_padding or is_titled or 2 * sum(map(is_number, fields)) < len(fields) or (column == len(found) and _holds_numeric_names(header, column, [row[column] for row in data])):
+        is_titled = column == len(found) and (title in vocabulary.GENE or title in vocabulary.CELL)
+        is_words = 2 * sum(map(is_number, fields)) < len(fields)
+        is_names = column == len(found) and _holds_numeric_names(header, column, [row[column] for row in data])
+        if is_annotation or is_padding or is_titled or is_words or is_names:
             found.append(column)
     if found and found[0] == 1 and are_row_numbers([row[0] for row in data]):
         found.insert(0, 0)

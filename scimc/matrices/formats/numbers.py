@@ -3,6 +3,8 @@
 import math
 import re
 from collections import Counter
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -106,14 +108,22 @@ def nonzero_fields(text: str, separator: str) -> tuple[Array, Array]:
         return starts, np.zeros(0)
 
     lengths = stops - starts
-    zero_bytes_before = starts - (np.cumsum(lengths) - lengths)
-    others = characters[np.repeat(zero_bytes_before, lengths) + np.arange(lengths.sum())]
-    values = _converted(others[1:].tobytes().decode(), separator)
-    places = zero_bytes_before // stride + np.arange(len(starts))
-    return places[values != 0], values[values != 0]
+    places = (starts - (np.cumsum(lengths) - lengths)) // stride + np.arange(len(starts))
+    # Most of the others are a single digit, which is its own value.
+    digits = characters[starts + 1] - np.uint8(ord("0"))
+    values, is_longer = digits.astype(np.float64), (lengths != 2) | (digits > 9)
+    if is_longer.any():
+        starts, lengths = starts[is_longer], lengths[is_longer]
+        longer = characters[np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())]
+        values[is_longer] = _converted(longer[1:].tobytes().decode(), separator)
+    return (places, values) if values.all() else (places[values != 0], values[values != 0])
 
 
 def _converted(text: str, separator: str) -> Array:
     if not text or text.isspace():
         raise ValueError("an empty field")
-    return np.loadtxt([text], np.float64, comments=None, delimiter=separator, ndmin=1)
+    convert = partial(np.loadtxt, [text], comments=None, delimiter=separator, ndmin=1)
+    if "." not in text:
+        with suppress(ValueError):  # whole numbers convert several times faster
+            return convert(dtype=np.int64).astype(np.float64)
+    return convert(dtype=np.float64)

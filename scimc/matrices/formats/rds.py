@@ -1,5 +1,6 @@
 """R's rds and RData: matrices, data frames, SingleCellExperiment, and Seurat 3 to 5. R itself is not needed."""
 
+import csv
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -35,6 +36,24 @@ def read(path: Path, upload: Upload) -> Table:
         # Only Seurat's RNA assay is taken unasked: the whole numbers of SCT are corrected ones, and ADT's are proteins.
         others = [name for name in layers if not name.startswith("RNA/")] if "meta.data" in saved.attributes else []
         return choose_layer(upload, layers, "assay", others)
+
+
+def as_text(path: Path, upload: Upload) -> list[Path]:
+    """A vector, a factor or a data frame, such as holds labels, as a table of text."""
+    with damage_refused():
+        saved = RValue.load(path, upload)
+        if column := saved.column():
+            names = saved.attributes["names"].texts() if "names" in saved.attributes else None
+            axis = Axis(names, {"x": column})
+        else:
+            axis = _frame_axis(saved)
+        columns = ({"": axis.names} if axis.names else {}) | {
+            title: part.texts() for title, part in axis.annotations.items()
+        }
+        with (text := upload.scratch_path()).open("w", encoding="utf-8", newline="") as file:
+            rows = zip(*([field or "NA" for field in texts] for texts in columns.values()), strict=True)
+            csv.writer(file, delimiter="\t").writerows([list(columns), *rows])
+    return [text]
 
 
 def _layers(value: RValue, upload: Upload, depth: int = 0) -> Layers:

@@ -1,8 +1,8 @@
 """A Matrix Market file with lists of its genes and barcodes, as Cell Ranger, STARsolo and others write them."""
 
 import io
-import os
 import re
+from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -70,7 +70,7 @@ def _lists_beside(matrix: Member, members: list[Member]) -> tuple[Member, Member
             name = member.name.replace("\\", "/").rpartition("/")[2]
             ours, theirs = (max((word.end() for word in kind.finditer(name)), default=0) for kind in (pattern, other))
             if member.kind == "text" and ours > theirs:
-                shared = len(os.path.commonprefix([member.name, matrix.name]))
+                shared = sum(takewhile(bool, map(str.__eq__, member.name, matrix.name)))
                 is_standard = bool(re.search(r"(features|genes|barcodes)\.tsv", name))
                 words = len(set(re.split(r"[\W_]", member.name)) & set(re.split(r"[\W_]", matrix.name)))
                 ranked.append(((shared, is_standard, words), member))
