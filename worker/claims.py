@@ -1,7 +1,9 @@
 """A worker's hold on a step. An attempt may start twice, but only the latest one can finish."""
 
+import threading
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Self
 
 from sqlalchemy import Integer, cast, func, or_, select, update
 from sqlalchemy.orm import aliased
@@ -9,10 +11,12 @@ from sqlalchemy.orm import aliased
 from scimc.jobs.spec import Kind
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job, Now, Queue, State, Step
+from worker.periodic import repeat
 from worker.schedule import advance, lock_job
 
 MAX_LOST_ATTEMPTS = 3
 MAX_MAIL_ATTEMPTS = 14
+RENEW_SECONDS = 0.5
 QUICK_SECONDS = 10
 # Jobs take turns in slices of this much work, so that small ones finish in their order and pass large ones.
 TURN_SECONDS = 30
@@ -74,12 +78,26 @@ def claim_step(store: Store, queues: list[Queue], free_bytes: int, *, quick_only
         return Claim(session.get_one(Job, step.job_id), step) if step else None
 
 
-def renew(store: Store, claim: Claim, progress: float) -> bool:
-    """False if the step was cancelled, deleted or given to another worker."""
-    still_ours = (Step.id == claim.step.id, Step.attempt == claim.step.attempt, Step.state == State.RUNNING)
-    lease = update(Step).where(*still_ours).values(lease_until=Now() + store.settings.lease_seconds, progress=progress)
-    with store.database.write() as session:
-        return session.connection().execute(lease).rowcount == 1
+class Lease:
+    """Renewed in the background, which also publishes the progress. While the database is away, work goes on."""
+
+    def __init__(self, store: Store, claim: Claim) -> None:
+        self.progress = 0.0
+        self.is_lost = False  # the step was cancelled, deleted or given to another worker
+        self._store, self._step, self._over = store, claim.step, threading.Event()
+
+    def __enter__(self) -> Self:
+        repeat(self._renew, RENEW_SECONDS, self._over)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._over.set()
+
+    def _renew(self) -> None:
+        still_ours = (Step.id == self._step.id, Step.attempt == self._step.attempt, Step.state == State.RUNNING)
+        renewal = {"lease_until": Now() + self._store.settings.lease_seconds, "progress": self.progress}
+        with self._store.database.write() as session:
+            self.is_lost = not session.connection().execute(update(Step).where(*still_ours).values(renewal)).rowcount
 
 
 def finish(store: Store, claim: Claim, report: Report, seconds: float, stored_bytes: int) -> bool:

@@ -19,14 +19,14 @@ from scimc.jobs.store import Store, folder_bytes
 from scimc.jobs.tables import Now, Queue, Status, WorkerPresence
 from scimc.quantities import duration_in_words, size_in_words
 from worker.child import Child, explain, process_context
-from worker.claims import Claim, Ending, Report, claim_step, finish, renew
-from worker.sweep import keep_sweeping, repeat
+from worker.claims import Claim, Ending, Lease, Report, claim_step, finish
+from worker.periodic import repeat
+from worker.sweep import keep_sweeping
 from worker.task import Letter, Task
 
 # Slots also look for work unprompted, so that a lost message or a broker that is down only costs this long.
 IDLE_SECONDS = 2.0
 WATCH_SECONDS = 0.1
-RENEW_SECONDS = 0.5
 TORCH_MODULES = ["torch", "torch._dynamo"]
 
 log = logging.getLogger(__name__)
@@ -113,19 +113,18 @@ class Pool:
 
     def _carry_out(self, claim: Claim) -> None:
         folder, start = self._store.step_dir(claim.job, claim.step), time.monotonic()
-        try:
-            report = self._attempt(claim)
-        finally:
-            with self._claiming:
-                del self._running[id(claim)]
-        seconds = time.monotonic() - start
-        if report.ending is not Ending.SUCCEEDED:
-            shutil.rmtree(folder, ignore_errors=True)  # first, as the database may need the room
-        if self._finish(claim, report, seconds, folder_bytes(folder)):
-            for attempt in range(claim.step.attempt):
-                shutil.rmtree(folder.with_name(f"{claim.step.id}-{attempt}"), ignore_errors=True)
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
+        with Lease(self._store, claim) as lease:
+            try:
+                report = self._attempt(claim, lease)
+            finally:
+                with self._claiming:
+                    del self._running[id(claim)]
+            seconds = time.monotonic() - start
+            if report.ending is not Ending.SUCCEEDED:
+                shutil.rmtree(folder, ignore_errors=True)  # first, as the database may need the room
+            is_result = self._finish(claim, report, seconds, folder_bytes(folder))
+        for attempt in range(claim.step.attempt) if is_result else [claim.step.attempt]:
+            shutil.rmtree(folder.with_name(claim.step.folder_of(attempt)), ignore_errors=True)
         method = claim.step.subject if claim.step.subject in claim.job.spec.methods else None
         facts = {"job": claim.job.folder, "step": claim.step.id, "kind": claim.step.kind, "method": method}
         log.info("step %s", report.ending.name.lower(), extra=facts | {"seconds": round(seconds, 2)})
@@ -133,43 +132,34 @@ class Pool:
         if self._on_new_work:
             self._on_new_work()
 
-    def _attempt(self, claim: Claim) -> Report:
+    def _attempt(self, claim: Claim, lease: Lease) -> Report:
         try:
             task = self._task(claim)
             task.folder.mkdir()
+        except FileNotFoundError:
+            return Report(Ending.LOST, "The worker cannot see the job's files. It needs the server's data folder.")
         except OSError as error:
-            return Report(Ending.RELEASED) if not self._renew(claim, 0) else Report(Ending.FAILED, explain(error))
+            return Report(Ending.FAILED, explain(error))
         try:
             child = Child(self._context, task)
         except (OSError, EOFError):
             return Report(Ending.LOST, "Its process could not be started.")
         try:
-            return self._watch(claim, child)
+            return self._watch(child, lease)
         finally:
             child.stop()
 
-    def _watch(self, claim: Claim, child: Child) -> Report:
-        timeout = self._store.settings.step_timeout_seconds
-        start = renewed = time.monotonic()
+    def _watch(self, child: Child, lease: Lease) -> Report:
+        timeout, start = self._store.settings.step_timeout_seconds, time.monotonic()
         while not (report := child.wait(WATCH_SECONDS)):
-            now = time.monotonic()
+            lease.progress = child.progress
             if child.memory_bytes() > self._budget:
                 return Report(Ending.FAILED, f"It was stopped at the memory limit of {size_in_words(self._budget)}.")
-            if now > start + timeout:
+            if time.monotonic() > start + timeout:
                 return Report(Ending.FAILED, f"It was stopped at the time limit of {duration_in_words(timeout)}.")
-            if self._stopping.is_set():
+            if lease.is_lost or self._stopping.is_set():
                 return Report(Ending.RELEASED)
-            if now > renewed + RENEW_SECONDS:
-                renewed = now
-                if not self._renew(claim, child.progress):
-                    return Report(Ending.RELEASED)
         return report
-
-    def _renew(self, claim: Claim, progress: float) -> bool:
-        try:
-            return renew(self._store, claim, progress)
-        except DBAPIError:
-            return True  # keep computing while the database restarts
 
     def _finish(self, claim: Claim, report: Report, seconds: float, stored_bytes: int) -> bool:
         while True:

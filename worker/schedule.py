@@ -20,7 +20,7 @@ def lock_job(session: Session, job_id: str) -> Job | None:
 def live_memory(session: Session) -> dict[Queue, int]:
     """The memory of the largest live worker on each queue that has one."""
     largest = select(WorkerPresence.queue, func.max(WorkerPresence.memory_bytes)).group_by(WorkerPresence.queue)
-    return {queue: memory for queue, memory in session.execute(largest.where(WorkerPresence.alive_until > Now()))}
+    return dict(session.execute(largest.where(WorkerPresence.alive_until > Now())).all())
 
 
 def new_step(key: StepKey, state: State = State.WAITING) -> Step:

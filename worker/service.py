@@ -2,14 +2,16 @@
 
 import logging
 import threading
+import warnings
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Queue
 from worker.broker import WAKE_TASK, Broker
+from worker.periodic import repeat
 from worker.pool import Pool
-from worker.sweep import repeat
 
 PRUNE_SECONDS = 60
 
@@ -26,6 +28,8 @@ def serve_queues(store: Store, queues: list[Queue] | None) -> None:
 
     # Any receiver of this signal keeps Celery from replacing our logging.
     signals.setup_logging.connect(lambda **_: None, weak=False)
+    # Its advice for root is an option of the `celery` command, which this is not.
+    warnings.simplefilter("ignore", SecurityWarning)
     consumer = broker.celery.Worker(
         queues=[queue.value for queue in pool.queues],
         pool_cls="solo",

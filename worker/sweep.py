@@ -4,15 +4,14 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Callable
 
 from sqlalchemy import delete, or_, select
-from sqlalchemy.exc import DBAPIError
 
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job, MailRequest, Now, Queue, State, Step, WorkerPresence
 from worker.claims import MAX_LOST_ATTEMPTS, Ending, Report, settle
 from worker.lifecycle import delete_job
+from worker.periodic import repeat
 from worker.schedule import advance, live_memory, lock_job
 
 DAY = 24 * 3600
@@ -21,23 +20,6 @@ SCRATCH_SECONDS = 3600
 WORKER_LOST = Report(Ending.LOST, f"The worker that ran it was lost {MAX_LOST_ATTEMPTS} times.")
 
 log = logging.getLogger(__name__)
-
-
-def repeat(action: Callable[[], None], seconds: float, stopping: threading.Event) -> threading.Thread:
-    """Do this in the background until told to stop, whatever goes wrong meanwhile."""
-
-    def loop() -> None:
-        while not stopping.wait(seconds):
-            try:
-                action()
-            except DBAPIError as error:
-                log.warning("the database is unavailable", extra={"cause": type(error.orig).__name__})
-            except Exception:
-                log.exception("a background task failed")
-
-    thread = threading.Thread(target=loop, daemon=True)
-    thread.start()
-    return thread
 
 
 def keep_sweeping(store: Store, stopping: threading.Event) -> threading.Thread:

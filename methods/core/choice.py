@@ -17,7 +17,7 @@ SCIMC_SET = (
 
 
 def presets() -> dict[str, list[str]]:
-    return {"default": list(DEFAULT_SET), "scimc": list(SCIMC_SET), "all": method_ids()}
+    return {"default": list(DEFAULT_SET), "scimc": list(SCIMC_SET), "all": list(method_ids())}
 
 
 def choose_methods(names: Iterable[str], assignments: Iterable[str] = ()) -> dict[str, dict[str, Any]]:

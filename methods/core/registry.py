@@ -1,12 +1,19 @@
-"""Finds the methods: ours by their files, and those that other packages add."""
+"""Finds the methods: ours by their files, and the operator's by entry points and in the folder of R methods."""
 
 import importlib
 import pkgutil
+import re
 from functools import cache
 
 import methods
 from methods.core.record import Method
 from scimc.errors import Refusal
+from scimc.jobs.settings import load_settings
+
+ENTRY_POINTS = "scimc.methods"
+# An id goes into addresses, file names and headers as it is.
+VALID_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
+RESERVED_IDS = ("all", "default", "scimc", "truth")
 
 
 @cache
@@ -15,14 +22,45 @@ def _built_in_modules() -> dict[str, str]:
     return {name.replace("_", "-"): f"methods.{name}" for name in names}
 
 
-def method_ids() -> list[str]:
-    return sorted(_built_in_modules(), key=lambda method_id: (method_id != "raw", method_id))
+@cache
+def _added_methods() -> dict[str, Method]:
+    from importlib.metadata import entry_points
+
+    from methods.core.r_function import r_methods_in
+
+    found = []
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            found.append(entry.load())
+        except Exception as error:
+            raise Refusal(f"The added method {entry.value} cannot be loaded: {error!r}") from error
+        if not isinstance(found[-1], Method):
+            raise Refusal(f"The entry point {entry.value} is not a Method record.")
+    if folder := load_settings().r_methods_dir:
+        found += r_methods_in(folder)
+
+    added: dict[str, Method] = {}
+    for method in found:
+        if not VALID_ID.fullmatch(method.id):
+            raise Refusal(f"The id of an added method has only a-z, 0-9 and hyphens, unlike {method.id!r}.")
+        if method.id in (*_built_in_modules(), *added, *RESERVED_IDS):
+            raise Refusal(f"The id {method.id!r} of an added method is taken.")
+        added[method.id] = method
+    return added
 
 
+@cache
+def method_ids() -> tuple[str, ...]:
+    return tuple(sorted([*_built_in_modules(), *_added_methods()], key=lambda name: (name != "raw", name)))
+
+
+@cache
 def get_method(method_id: str) -> Method:
-    if method_id not in _built_in_modules():
-        raise Refusal(f"There is no method called {method_id!r}. Choose from: {', '.join(method_ids())}.")
-    return importlib.import_module(_built_in_modules()[method_id]).METHOD
+    if method_id in _built_in_modules():
+        return importlib.import_module(_built_in_modules()[method_id]).METHOD
+    if method_id in _added_methods():
+        return _added_methods()[method_id]
+    raise Refusal(f"There is no method called {method_id!r}. Choose from: {', '.join(method_ids())}.")
 
 
 def all_methods() -> list[Method]:

@@ -11,8 +11,6 @@ from sqlalchemy.orm import Session
 from scimc.errors import Refusal
 from scimc.jobs.settings import Settings
 
-MIGRATION_LOCK = 0x5C13C
-
 
 class Database:
     def __init__(self, settings: Settings) -> None:
@@ -45,6 +43,11 @@ class Database:
         with Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
+    def take_turn(self, transaction: Session | Connection, name: str) -> None:
+        """Wait for the other write transactions that take their turn under this name."""
+        if not self.is_sqlite:
+            transaction.execute(select(func.pg_advisory_xact_lock(func.hashtext(name))))
+
     def migrate(self) -> None:
         from alembic import command
         from alembic.config import Config
@@ -53,8 +56,7 @@ class Database:
         config = Config()
         config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
         with self._writer.begin() as connection:
-            if not self.is_sqlite:
-                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+            self.take_turn(connection, "migrations")
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")

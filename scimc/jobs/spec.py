@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from scimc.errors import Refusal
-from scimc.matrices.options import ReadOptions
+from scimc.matrices.options import Limits, ReadOptions
 from scimc.matrices.simulation import Simulation
 from scimc.matrices.summary import Summary
 
@@ -62,3 +62,10 @@ class JobSpec(BaseModel):
                 raise Refusal(f"There is no group called {group!r} to compare. {choices}")
         if self.clusters and self.clusters > summary.cells:
             raise Refusal(f"{self.clusters:,} clusters were asked for, but there are only {summary.cells:,} cells.")
+
+
+def check_simulation(simulation: Simulation, limits: Limits) -> None:
+    if simulation.cells > limits.max_cells or simulation.genes > limits.max_genes:
+        raise Refusal(f"The limit is {limits.max_cells:,} cells and {limits.max_genes:,} genes.")
+    if (most := limits.max_unpacked_bytes // 2) < simulation.cells * simulation.genes:
+        raise Refusal(f"The limit for a simulation is {most:,} values (cells times genes).")

@@ -45,7 +45,7 @@ class Store:
         return self.jobs_dir / job.folder
 
     def step_dir(self, job: Job, step: Step) -> Path:
-        return self.job_dir(job) / "steps" / step.folder
+        return self.job_dir(job) / "steps" / step.folder_of(step.attempt)
 
     def outputs(self, job: Job) -> JobOutputs:
         done = {step.key: self.step_dir(job, step) for step in job.steps if step.state is State.SUCCEEDED}

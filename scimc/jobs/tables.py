@@ -129,10 +129,9 @@ class Step(Base):
     def key(self) -> StepKey:
         return StepKey(self.kind, self.subject)
 
-    @property
-    def folder(self) -> str:
+    def folder_of(self, attempt: int) -> str:
         """Each attempt writes to a folder of its own, so that a stale worker cannot spoil a result."""
-        return f"{self.id}-{self.attempt}"
+        return f"{self.id}-{attempt}"
 
 
 class WorkerPresence(Base):

@@ -1,12 +1,13 @@
 """Things that a machine may lack. A test skips without them, except in CI, which installs them all."""
 
+import importlib.util
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
 from benchmarks.datasets import SHARED
+from benchmarks.services import find_program
 
 
 def missing(reason):
@@ -22,6 +23,10 @@ def shared(relative) -> Path:
     return path
 
 
-def program(name, *other_folders) -> str:
-    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, other_folders)]))
-    return path or missing(f"{name} is not installed")
+def program(name) -> str:
+    return find_program(name) or missing(f"{name} is not installed")
+
+
+def package(name):
+    if importlib.util.find_spec(name) is None:
+        missing(f"the package {name} is not installed")

@@ -1,0 +1,119 @@
+"""Submitting, following, extending, cancelling and deleting jobs."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query
+from sqlalchemy import select
+
+from app.api.schemas import Accepted, Estimates, JobOverview, JobStatus, MethodEstimate, StepStatus, problems
+from app.api.submission import JobForm, UploadRoute, submit
+from app.dependencies import BrokerDep, CallerDep, JobDep, ReadResultsDep, StoreDep, find_job
+from app.job_options import MethodChoice, Text
+from app.quotas import admit, check_key
+from methods.core.choice import choose_methods
+from methods.core.estimate import disk_bytes, shape_of, total_cost, why_inapplicable, why_too_large
+from methods.core.registry import all_methods
+from scimc.jobs.machine import memory_budget
+from scimc.jobs.store import Store
+from scimc.jobs.tables import Job
+from worker import lifecycle
+from worker.plan import expected_job_seconds
+from worker.schedule import live_memory
+
+MAX_LISTED = 500
+
+uploads = APIRouter(tags=["Jobs"], route_class=UploadRoute, responses=problems(400, 401, 404, 413, 422, 429, 503, 507))
+router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=problems(404, 422, 503))
+Upload = Annotated[JobForm, Form(media_type="multipart/form-data")]
+
+
+@uploads.post("/jobs", status_code=202)
+def create_job(form: Upload, store: StoreDep, broker: BrokerDep, caller: CallerDep) -> Accepted:
+    """Start a job. Options are checked at once. Files are read as the job's first step, so a bad one fails the job."""
+    job = submit(store, form, caller, preview=False)
+    broker.announce_work()
+    return Accepted(id=job.id, url=job.url)
+
+
+@uploads.post("/previews", status_code=202)
+def create_preview(form: Upload, store: StoreDep, broker: BrokerDep, caller: CallerDep) -> Accepted:
+    """Only read the files. Follow it like a job, look at its `summary`, then start a job that names it in `reuse`.
+
+    A preview is in no job list, and is deleted after a day.
+    """
+    job = submit(store, form, caller, preview=True)
+    broker.announce_work()
+    return Accepted(id=job.id, url=job.url)
+
+
+@router.get("", responses=problems(401))
+def list_jobs(store: StoreDep, caller: CallerDep) -> list[JobOverview]:
+    """The jobs that this API key or browser submitted, newest first."""
+    own = select(Job).where(Job.owner == caller.owner, ~Job.is_preview).order_by(Job.created_at.desc())
+    with store.database.read() as session:
+        return [JobOverview.of(job, store.settings) for job in session.scalars(own.limit(MAX_LISTED))]
+
+
+@router.get("/{job_id}")
+def get_job(store: StoreDep, job_id: str) -> JobStatus:
+    """The job's status, step by step. One method's failure does not fail the job: look at the steps."""
+    return job_status(store, find_job(store, job_id))
+
+
+def job_status(store: Store, job: Job) -> JobStatus:
+    steps = [StepStatus.of(step) for step in job.steps]
+    return JobStatus.of(job, store.settings, steps=steps, summary=store.outputs(job).summary)
+
+
+@router.get("/{job_id}/estimates")
+def estimate_methods(
+    results: ReadResultsDep,
+    store: StoreDep,
+    verdict: bool = True,
+    assignments: Annotated[list[Text] | None, Query(alias="set", description="As when submitting.")] = None,
+) -> Estimates:
+    """What each method would cost on this job's or preview's data, within a factor of about three."""
+    summary = results.outputs.summary
+    assert summary
+    with store.database.read() as session:
+        memory = max(live_memory(session).values(), default=memory_budget(store.settings))
+    parameters, shape = choose_methods(["all"], assignments or ()), shape_of(summary)
+    with_all = results.outputs.spec.model_copy(update={"methods": parameters, "verdict": verdict})
+    seconds, estimates = expected_job_seconds(with_all, summary), []
+    for method in all_methods():
+        needed = int(total_cost(method, shape, parameters[method.id]).bytes)
+        estimates.append(
+            MethodEstimate(
+                method=method.id,
+                seconds=seconds[method.id],
+                memory_bytes=needed,
+                disk_bytes=disk_bytes(method, shape),
+                refusal=why_inapplicable(method, shape, summary.inputs) or why_too_large(needed, memory),
+            )
+        )
+    return Estimates(methods=estimates, slots=store.settings.worker_slots)
+
+
+@router.post("/{job_id}/methods", status_code=202, responses=problems(400, 401, 413, 429))
+def add_methods(
+    choice: Annotated[MethodChoice, Form()], job: JobDep, store: StoreDep, broker: BrokerDep, caller: CallerDep
+) -> JobStatus:
+    """Run more methods on the same data. Finished work is kept, and the verdict is reached again."""
+    check_key(store.settings, caller)
+    lifecycle.add_methods(store, job.id, choice.chosen(), partial(admit, store))
+    broker.announce_work()
+    return get_job(store, job.id)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job: JobDep, store: StoreDep) -> JobStatus:
+    """Stop the job. What has finished stays. A job that has ended is left as it is."""
+    lifecycle.cancel_job(store, job.id)
+    return get_job(store, job.id)
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job: JobDep, store: StoreDep) -> None:
+    """Stop the job, and remove its files and the e-mail address for good."""
+    lifecycle.delete_job(store, job.id)

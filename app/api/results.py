@@ -1,0 +1,62 @@
+"""Scores, the verdict and figures."""
+
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from app.api.schemas import problems
+from app.dependencies import ReadResultsDep, ResultsDep
+from app.results import ScoreRow
+from scimc.analysis.figure import Selection
+from scimc.analysis.verdict.models import Verdict
+
+MAX_GENES_LISTED = 20
+
+router = APIRouter(prefix="/jobs/{job_id}", tags=["Results"], responses=problems(404, 422, 503))
+
+
+@router.get("/scores")
+def get_scores(results: ResultsDep) -> list[ScoreRow]:
+    """The scores so far, as in scores.csv. One that is not available has no row; the report gives the reason."""
+    return results.score_rows()
+
+
+@router.get("/verdict")
+def get_verdict(results: ResultsDep) -> Verdict:
+    """Whether to impute, with what, and what not to do with the result."""
+    if results.outputs.verdict is None:
+        raise HTTPException(404, "This job has no verdict, or not yet.")
+    return results.outputs.verdict
+
+
+@router.get("/provenance")
+def get_provenance(results: ReadResultsDep) -> dict[str, Any]:
+    """Versions, parameters, citations, and what each method did."""
+    return results.provenance()
+
+
+@router.get("/genes")
+def find_genes(results: ReadResultsDep, q: Annotated[str, Query(description="Part of a name.")] = "") -> list[str]:
+    """Genes whose name contains the text, the closest first."""
+    text = q.strip().casefold()
+    found = [gene for gene in results.outputs.study.genes if text in gene.casefold()]
+    found.sort(key=lambda gene: (not gene.casefold().startswith(text), len(gene)))
+    return found[:MAX_GENES_LISTED]
+
+
+@router.get("/figures/{figure_id}", include_in_schema=False)
+def draw_figure(
+    results: ReadResultsDep,
+    figure_id: str,
+    matrix: Annotated[list[str] | None, Query()] = None,
+    gene: str | None = None,
+    columns: Annotated[int, Query(ge=1, le=6)] = 3,
+) -> Response:
+    """For the job's page: Plotly's own format, which is no part of the API."""
+    figure = next((figure for figure in results.figures if figure.id == figure_id), None)
+    if figure is None:
+        raise HTTPException(404, "This job has no such figure, or not yet.")
+    names = [name for name in results.ready if name in matrix] if matrix else results.first_panels
+    drawn = figure.draw(results.drawable, Selection(names, gene, columns))
+    return Response(orjson.dumps(drawn, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")

@@ -1,0 +1,108 @@
+"""What the API answers with."""
+
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, Field
+
+from app.progress import job_progress, step_title
+from scimc.jobs.settings import Settings
+from scimc.jobs.spec import Kind
+from scimc.jobs.tables import Job, Queue, State, Status, Step
+from scimc.matrices.summary import Summary
+from worker.sweep import DAY
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="The cause, and what to do.")
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    meanings = {
+        400: "The request cannot be parsed.",
+        401: "The API key is missing or unknown.",
+        404: "There is no such job, or no such result yet.",
+        413: "Over the limit for an upload, or for what one client stores.",
+        422: "An option or a file cannot be used.",
+        429: "Over the limit of unfinished jobs or of e-mails.",
+        503: "The database is unavailable; try again.",
+        507: "The server's disk is full.",
+    }
+    return {status: {"model": Problem, "description": meanings[status]} for status in statuses}
+
+
+class Accepted(BaseModel):
+    id: str = Field(description="The Job ID. It is the key to the job: whoever has it can read and delete the job.")
+    url: str = Field(description="The job's page.")
+
+
+class StepStatus(BaseModel):
+    kind: Kind
+    method: str | None = Field(description="The method or matrix that the step is about.")
+    title: str
+    status: State
+    queue: Queue
+    progress: float = Field(description="From 0 to 1.")
+    attempts: int
+    seconds: float | None
+    error: str | None = Field(description="Why it failed or does not apply.")
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        return cls(
+            kind=step.kind,
+            method=step.subject if step.subject and step.kind is not Kind.MAIL else None,
+            title=step_title(step),
+            status=step.state,
+            queue=step.queue,
+            progress=step.progress,
+            attempts=step.attempt,
+            seconds=step.seconds,
+            error=step.error,
+        )
+
+
+class JobOverview(Accepted):
+    title: str = Field(description="The name of the matrix's file.")
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    error: str | None = Field(description="Why the job failed.")
+    methods: list[str]
+    created_at: datetime
+    ended_at: datetime | None
+    expires_at: datetime | None = Field(description="When it will be deleted, on a server that deletes old jobs.")
+
+    @classmethod
+    def of(cls, job: Job, settings: Settings, **more: Any) -> Self:
+        spec, ended_at, days = job.spec, job.ended_at, settings.expiry_days
+        return cls(
+            id=job.id,
+            url=settings.job_url(job.id),
+            title=spec.title,
+            status=job.status,
+            progress=job_progress(job),
+            error=job.error,
+            methods=list(spec.methods),
+            created_at=datetime.fromtimestamp(job.created_at, UTC),
+            ended_at=datetime.fromtimestamp(ended_at, UTC) if ended_at else None,
+            expires_at=datetime.fromtimestamp(ended_at + days * DAY, UTC) if ended_at and days else None,
+            **more,
+        )
+
+
+class JobStatus(JobOverview):
+    steps: list[StepStatus]
+    summary: Summary | None = Field(description="What was understood of the files, once they are read.")
+
+
+class MethodEstimate(BaseModel):
+    method: str
+    seconds: float = Field(description="Processor time to impute, score and draw it, and for its part in the verdict.")
+    memory_bytes: int
+    disk_bytes: int
+    refusal: str | None = Field(description="Why it cannot run on these data here.")
+
+
+class Estimates(BaseModel):
+    methods: list[MethodEstimate]
+    slots: int = Field(description="How many steps a worker runs at once.")

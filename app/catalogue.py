@@ -1,0 +1,107 @@
+"""The methods' records as every interface shows them."""
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from methods.core.choice import presets
+from methods.core.record import Family, Input, Method
+from methods.core.registry import all_methods
+
+MEASUREMENTS = files("methods.core") / "measured.json"
+
+
+class ParameterInfo(BaseModel):
+    name: str
+    description: str
+    type: str = Field(description="As in JSON Schema.")
+    default: Any = Field(description="Null means automatic.")
+    choices: list[Any] | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+
+    @property
+    def default_text(self) -> str:
+        if self.default is None:
+            return "auto"
+        return self.default if isinstance(self.default, str) else json.dumps(self.default)
+
+
+def describe_parameters(model: type[BaseModel]) -> list[ParameterInfo]:
+    described = []
+    for name, field in model.model_json_schema()["properties"].items():
+        kind = field.get("anyOf", [field])[0]
+        described.append(
+            ParameterInfo(
+                name=name,
+                description=field.get("description", ""),
+                type=kind.get("type", "string"),
+                default=field.get("default"),
+                choices=[True, False] if kind.get("type") == "boolean" else kind.get("enum"),
+                minimum=kind.get("minimum", kind.get("exclusiveMinimum")),
+                maximum=kind.get("maximum", kind.get("exclusiveMaximum")),
+            )
+        )
+    return described
+
+
+class Measurement(BaseModel):
+    """Our method beside its original, on one reference input."""
+
+    dataset: str
+    gap: float = Field(description="Our distance from the original's result, over the raw counts' distance from it.")
+    limit: float = Field(description="The largest gap that counts as agreement, from two seeds of the original.")
+    agrees: bool
+    cpu_seconds: float
+    original_cpu_seconds: float | None
+
+
+class MethodInfo(BaseModel):
+    id: str
+    label: str
+    caveat: str | None
+    family: Family
+    summary: str
+    citation: str
+    parameters: list[ParameterInfo]
+    needs: list[Input] = Field(description="Inputs that it cannot run without.")
+    uses: list[Input] = Field(description="Inputs that it is given where there are any.")
+    keeps_observed: bool = Field(description="Whether only zeros change.")
+    gpu: bool
+    max_cells: int | None
+    departures: list[str] = Field(description="How it differs from the original program.")
+    presets: list[str]
+    measured: list[Measurement]
+
+    @property
+    def title(self) -> str:
+        return titled(self.label, self.caveat)
+
+
+def titled(label: str, caveat: str | None) -> str:
+    return f"{label} ({caveat})" if caveat else label
+
+
+@cache
+def describe_methods() -> list[MethodInfo]:
+    measured = json.loads(MEASUREMENTS.read_bytes())
+    return [_describe(method, measured.get(method.id, [])) for method in all_methods()]
+
+
+def by_family() -> dict[Family, list[MethodInfo]]:
+    grouped = {family: [method for method in describe_methods() if method.family is family] for family in Family}
+    return {family: members for family, members in grouped.items() if members}
+
+
+def _describe(method: Method, measured: list[Any]) -> MethodInfo:
+    derived = {
+        "parameters": describe_parameters(method.parameters),
+        "needs": sorted(method.needs),
+        "uses": sorted(method.uses),
+        "presets": [name for name, members in presets().items() if method.id in members],
+        "measured": measured,
+    }
+    return MethodInfo.model_validate(vars(method) | derived)

@@ -1,0 +1,90 @@
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from app.commands.arguments import absolute_path, add_fields, add_files, given_files, parse_fields
+from app.commands.terminal import check_output, printable, progress_bar, write_file
+from app.job_options import JobOptions
+from app.provenance import provenance, what_it_did
+from methods.core.estimate import shape_of, total_cost, why_inapplicable, why_too_large
+from methods.core.record import Input, Method
+from methods.core.registry import get_method
+from scimc.errors import Refusal
+from scimc.jobs.machine import has_gpu, memory_budget
+from scimc.jobs.settings import load_settings
+from scimc.jobs.spec import RAW, JobSpec
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.export import csv_chunks, h5ad_chunks
+from scimc.matrices.ingest import ingest
+from scimc.matrices.options import ReadOptions, StudyFiles
+from scimc.matrices.store import load_study
+from scimc.matrices.study import Study
+from worker.imputation import impute_to_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_files(parser, ("bulk", "network", "methylation"))
+    parser.add_argument("--method", required=True, metavar="ID", help="See `scimc methods`.")
+    parser.add_argument(
+        "-o", "--output", required=True, type=absolute_path, metavar="FILE", help="A .csv, .csv.gz or .h5ad file."
+    )
+    add_fields(parser, JobOptions, ("clusters", "set", "seed", *ReadOptions.model_fields))
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="Where to compute. Default: cpu.")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    method, files, output = get_method(arguments.method.lower()), given_files(arguments), arguments.output
+    options = parse_fields(arguments, JobOptions, methods=[method.id], no_verdict=True)
+    spec = options.to_spec({role: path.name for role, path in files.items()}, [])
+    check_output(output, (".csv", ".csv.gz", ".h5ad"), files.values())
+    if arguments.device == "cuda" and not has_gpu():
+        raise Refusal("There is no CUDA device here, or this build of torch cannot use it. Use --device cpu.")
+
+    # Beside the output, because the system's temporary folder may be small or in memory.
+    with tempfile.TemporaryDirectory(prefix=".scimc-", dir=output.parent) as scratch:
+        study_dir, result = Path(scratch), Path(scratch) / "result.npy"
+        with progress_bar("Reading") as progress:
+            summary = ingest(StudyFiles(**files), spec.reading, load_settings().limits, study_dir, progress)
+        _tell(summary.notes)
+        spec.check_against(summary)
+        shape, parameters, study = shape_of(summary), spec.methods[method.id], load_study(study_dir)
+        needed = total_cost(method, shape, parameters).bytes
+        if reason := why_inapplicable(method, shape, summary.inputs) or why_too_large(
+            needed, memory_budget(load_settings())
+        ):
+            raise Refusal(reason)
+
+        with progress_bar(method.label) as progress:
+            record = impute_to_file(
+                method,
+                study,
+                parameters,
+                result,
+                n_groups=_n_groups(method, spec, study),
+                seed=spec.seed,
+                device=arguments.device,
+                progress=progress,
+            )
+        matrix = BlockMatrix.of(study.counts) if method.id == RAW else BlockMatrix.open(result)
+        how_made = provenance(spec, summary, {method.id: record})
+        if output.suffix.lower() == ".h5ad":
+            write_file(output, h5ad_chunks(study_dir, matrix, how_made))
+        else:
+            write_file(output, csv_chunks(study_dir, matrix, compress=output.suffix.lower() == ".gz"))
+            write_file(output.with_name(f"{output.name}.provenance.json"), [json.dumps(how_made, indent=2).encode()])
+    _tell(what_it_did(record))
+
+
+def _n_groups(method: Method, spec: JobSpec, study: Study) -> int | None:
+    if Input.N_GROUPS not in method.needs | method.uses:
+        return None
+    from scimc.analysis.groups import estimate_groups
+
+    return spec.clusters or len(study.groups) or estimate_groups(study, spec.seed)
+
+
+def _tell(sentences: list[str]) -> None:
+    for sentence in sentences:
+        print(printable(sentence), file=sys.stderr)

@@ -1,0 +1,139 @@
+import argparse
+import logging
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+from rich.table import Table
+
+from app.commands.arguments import absolute_path, add_fields, add_files, existing, given_files, parse_fields
+from app.commands.terminal import console, printable, progress_bars, write_file
+from app.job_options import JobOptions
+from app.progress import job_progress, step_title
+from app.report import render_report, table_files
+from app.results import JobResults
+from app.score_table import headline_table
+from methods.core.estimate import disk_bytes, shape_of
+from methods.core.registry import get_method
+from scimc.errors import Refusal
+from scimc.jobs.logs import configure_logging
+from scimc.jobs.outputs import upload_path
+from scimc.jobs.settings import load_settings
+from scimc.jobs.spec import FILE_ROLES, JobSpec, Kind
+from scimc.jobs.store import Store
+from scimc.jobs.tables import Job, State
+from scimc.matrices.export import h5ad_chunks
+from scimc.matrices.summary import Summary
+from scimc.quantities import duration_in_words, size_in_words
+from worker.lifecycle import Submitter, create_job, new_job_dir
+from worker.plan import expected_job_seconds
+from worker.pool import Pool
+
+POLL_SECONDS = 0.1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_files(parser, FILE_ROLES[1:])
+    parser.add_argument("--out", required=True, type=absolute_path, metavar="DIR", help="The folder for the results.")
+    parser.add_argument(
+        "--imputed", action="append", default=[], metavar="NAME=FILE", help="A matrix imputed elsewhere; repeatable."
+    )
+    add_fields(parser, JobOptions)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    files, imputed = given_files(arguments), [_named_file(text) for text in arguments.imputed]
+    names = {role: path.name for role, path in files.items()}
+    spec = parse_fields(arguments, JobOptions).to_spec(names, [name for name, _ in imputed])
+    inputs: dict[str | int, Path] = {**files, **{number: path for number, (_, path) in enumerate(imputed)}}  # type: ignore[dict-item]
+    _check_nothing_is_overwritten(arguments.out, spec, list(inputs.values()))
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".scimc-", dir=arguments.out) as scratch:
+        # A store of its own, whatever server this shell's settings point at.
+        store = Store(load_settings(data_dir=Path(scratch), database_url=None, expiry_days=None))
+        configure_logging(store.settings, logging.ERROR)
+        staged = new_job_dir(store)
+        for role, path in inputs.items():
+            upload_path(staged, role).symlink_to(path)
+        job = _work_until_ended(store, create_job(store, spec, staged, Submitter("", "")))
+        results = JobResults(job, store.outputs(job))
+        if results.outputs.summary:
+            _write_results(results, arguments.out)
+        if job.error:
+            raise Refusal(job.error)
+        _print_results(results, arguments.out)
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    name, has_file, path = text.partition("=")
+    if not has_file:
+        raise Refusal(f"--imputed takes NAME=FILE, not {text!r}.")
+    return name, existing(absolute_path(path))
+
+
+def _check_nothing_is_overwritten(out: Path, spec: JobSpec, inputs: list[Path]) -> None:
+    written = {(out / "imputed" / f"{method_id}.h5ad").resolve() for method_id in spec.methods}
+    for path in inputs:
+        if path.resolve() in written:
+            raise Refusal(f"The results would overwrite the input {path}. Choose another folder.")
+
+
+def _work_until_ended(store: Store, job: Job) -> Job:
+    pool = Pool(store, preload_torch=any(get_method(method_id).gpu for method_id in job.spec.methods))
+    pool.start()
+    try:
+        with progress_bars() as bars:
+            bar, told = bars.add_task("Starting", total=1), set()
+            while not job.ended_as:
+                time.sleep(POLL_SECONDS)
+                with store.database.read() as session:
+                    job = session.get_one(Job, job.id)
+                for step in job.steps:
+                    if step.id not in told and step.state is State.SUCCEEDED and step.kind is Kind.READ:
+                        told.add(step.id)
+                        bars.console.print(_outlook(job.spec, store.outputs(job).summary, store.settings.worker_slots))
+                running = ", ".join(step_title(step) for step in job.steps if step.state is State.RUNNING)
+                description = printable(running) if not job.ended_as else job.status.capitalize()
+                bars.update(bar, completed=job_progress(job), description=f"{description[:50]:<50}")
+    finally:
+        pool.stop()
+    return job
+
+
+def _outlook(spec: JobSpec, summary: Summary | None, slots: int) -> str:
+    assert summary
+    seconds = sum(expected_job_seconds(spec, summary).values()) / slots
+    # Each result is stored once while the job runs, and once more as h5ad.
+    disk = sum(2 * disk_bytes(get_method(method_id), shape_of(summary)) for method_id in spec.methods)
+    outlook = f"This should take about {duration_in_words(seconds)} and {size_in_words(disk)} of disk."
+    return "\n".join(
+        [f"Read {summary.genes:,} genes and {summary.cells:,} cells. {outlook}", *map(printable, summary.notes)]
+    )
+
+
+def _write_results(results: JobResults, out: Path) -> None:
+    (out / "imputed").mkdir(exist_ok=True)
+    (out / "verdict.json").unlink(missing_ok=True)  # an earlier run's must not pass for this one's
+    for name, text in table_files(results):
+        (out / name).parent.mkdir(exist_ok=True)
+        write_file(out / name, [text.encode()])
+    write_file(out / "report.html", [render_report(results).encode()])
+    for method_id in results.outputs.runs:
+        chunks = h5ad_chunks(
+            results.outputs.study_dir, results.outputs.matrix(method_id), results.provenance(method_id)
+        )
+        write_file(out / "imputed" / f"{method_id}.h5ad", chunks)
+
+
+def _print_results(results: JobResults, out: Path) -> None:
+    scores = headline_table(results)
+    table = Table("", *(column.label for column in scores.columns), box=None, pad_edge=False)
+    for row in scores.rows:
+        table.add_row(printable(row.label), *(cell.text for cell in row.cells))
+    problems = [f"{step_title(step)}: {step.error}" for step in results.job.steps if step.error]
+    verdict = results.outputs.verdict
+    answer = [verdict.headline, *verdict.warnings] if verdict else []
+    console().print(table, "", *map(printable, [*problems, *answer, f"The report is {out / 'report.html'}"]), sep="\n")

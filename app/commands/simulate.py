@@ -1,0 +1,25 @@
+import argparse
+
+from app.commands.arguments import absolute_path, add_fields, parse_fields
+from app.commands.terminal import progress_bar
+from scimc.jobs.settings import load_settings
+from scimc.jobs.spec import check_simulation
+from scimc.matrices.simulate import write_simulation
+from scimc.matrices.simulation import PRESETS, Simulation
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", required=True, type=absolute_path, metavar="DIR", help="For raw.csv.gz, true.csv.gz and labels.csv."
+    )
+    parser.add_argument("--preset", choices=PRESETS, help="One of the scIMC paper's recipes, to start from.")
+    add_fields(parser, Simulation)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    preset = PRESETS[arguments.preset].model_dump(exclude_unset=True) if arguments.preset else {}
+    simulation = parse_fields(arguments, Simulation, **preset)
+    check_simulation(simulation, load_settings().limits)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    with progress_bar("Simulating") as progress:
+        write_simulation(simulation, arguments.out, progress)

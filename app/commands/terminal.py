@@ -1,0 +1,55 @@
+"""Output of the commands: results on stdout, progress on stderr, and files that are whole or absent."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from scimc import arrays
+from scimc.errors import Refusal
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Users' names stay text, and a pipe gets whole lines."""
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 400)
+
+
+def printable(text: str) -> str:
+    """Without the control characters that could drive the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def progress_bars() -> Progress:
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=console(stderr=True), disable=not sys.stderr.isatty())
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[arrays.Progress]:
+    with progress_bars() as bars:
+        task = bars.add_task(description, total=1)
+        yield lambda share: bars.update(task, completed=share)
+        bars.update(task, completed=1)
+
+
+def check_output(path: Path, endings: tuple[str, ...], inputs: Iterable[Path]) -> None:
+    if not path.name.lower().endswith(endings):
+        raise Refusal(f"The output's name must end in {' or '.join(endings)}.")
+    if path.exists() and any(path.samefile(source) for source in inputs):
+        raise Refusal("The output would overwrite an input. Choose another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

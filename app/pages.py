@@ -1,0 +1,85 @@
+"""The pages. They show what the API gives, and their scripts change things through it."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from starlette.exceptions import HTTPException
+
+from app.api.jobs import list_jobs
+from app.api.schemas import JobOverview
+from app.assets import assets_path
+from app.callers import identify
+from app.catalogue import by_family, describe_parameters
+from app.dependencies import CallerDep, ResultsDep, StoreDep
+from app.manual import manual_html, manual_pages, markdown_html
+from app.progress import PER_MATRIX
+from app.rendering import TEMPLATES
+from scimc.analysis.figure import all_figures
+from scimc.jobs.tables import Queue
+from scimc.matrices.simulation import PRESETS, Simulation
+from worker.schedule import live_memory
+
+router = APIRouter(include_in_schema=False)
+
+
+def _page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
+    settings = request.app.state.store.settings
+    common = {"settings": settings, "root": settings.sub_path, "assets": settings.sub_path + assets_path()}
+    return HTMLResponse(TEMPLATES.get_template(template).render(common | context), status)
+
+
+def error_page(request: Request, problem: HTTPException) -> Response:
+    return _page(request, "error.html", problem.status_code, problem=problem)
+
+
+@router.get("/")
+def form_page(request: Request, store: StoreDep) -> Response:
+    simulation = {"presets": PRESETS, "parameters": describe_parameters(Simulation)}
+    page = _page(request, "form.html", families=by_family(), simulation=simulation)
+    identify(store, request, page)
+    return page
+
+
+@router.get("/previews/{job_id}")
+def preview_fragment(request: Request, results: ResultsDep) -> Response:
+    return _page(request, "preview.html", summary=results.outputs.summary)
+
+
+@router.get("/jobs")
+def job_list_page(request: Request, store: StoreDep, caller: CallerDep) -> Response:
+    return _page(request, "jobs.html", jobs=list_jobs(store, caller))
+
+
+@router.get("/jobs/{job_id}")
+def job_page(request: Request, store: StoreDep, results: ResultsDep) -> Response:
+    with store.database.read() as session:
+        has_worker = Queue.CPU in live_memory(session)
+    return _page(
+        request,
+        "job.html",
+        job=JobOverview.of(results.job, store.settings),
+        results=results,
+        has_worker=has_worker,
+        per_matrix=PER_MATRIX,
+        every_figure=all_figures(),
+        families=by_family(),
+    )
+
+
+@router.get("/methods")
+def methods_page(request: Request) -> Response:
+    return _page(request, "methods.html", families=by_family())
+
+
+@router.get("/guide")
+@router.get("/guide/{name}")
+def guide_page(request: Request, store: StoreDep, name: str = "guide") -> Response:
+    if name not in manual_pages():
+        raise HTTPException(404, "The manual has no such page.")
+    return _page(request, "guide.html", text=manual_html(name, store.settings.sub_path))
+
+
+@router.get("/docs")
+def api_page(request: Request) -> Response:
+    return _page(request, "api.html", spec=request.app.openapi(), markdown=markdown_html)

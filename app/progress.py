@@ -1,0 +1,32 @@
+"""A job's steps, as users follow them."""
+
+from methods.core.registry import get_method, method_ids
+from scimc.jobs.spec import Kind
+from scimc.jobs.tables import Job, Step
+
+STEP_TITLES = {
+    Kind.SIMULATE: "Simulating",
+    Kind.READ: "Reading the files",
+    Kind.GROUP: "Estimating the number of groups",
+    Kind.HIDE: "Hiding part of the data",
+    Kind.IMPUTE: "Imputing",
+    Kind.SCORE: "Scoring",
+    Kind.TRIAL: "Testing on hidden data",
+    Kind.EMBED: "Drawing",
+    Kind.VERDICT: "Reaching the verdict",
+    Kind.MAIL: "Sending the e-mail",
+}
+PER_MATRIX = (Kind.IMPUTE, Kind.SCORE, Kind.TRIAL, Kind.EMBED)
+
+
+def step_title(step: Step) -> str:
+    if step.kind not in PER_MATRIX:
+        return STEP_TITLES[step.kind]
+    name = get_method(step.subject).label if step.subject in method_ids() else step.subject
+    return f"{STEP_TITLES[step.kind]} ({name})"
+
+
+def job_progress(job: Job) -> float:
+    if job.ended_as:
+        return 1
+    return sum(step.progress if step.state.is_open else 1 for step in job.steps) / len(job.steps)

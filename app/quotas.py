@@ -1,0 +1,84 @@
+"""Limits on what one client may queue, store and have mailed."""
+
+from typing import NamedTuple
+
+from fastapi import HTTPException
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from app.callers import CHALLENGE, Caller
+from scimc.jobs.settings import Settings
+from scimc.jobs.store import Store
+from scimc.jobs.tables import Job, MailRequest
+from scimc.quantities import size_in_words
+
+# The database needs room to record that the disk is full.
+RESERVED_DISK_BYTES = 20 * 10**6
+RETRY_LATER = {"Retry-After": "60"}
+
+
+class Allowance(NamedTuple):
+    """How large a request may be, and the answer to one that is larger."""
+
+    n_bytes: int
+    status: int
+    message: str
+
+
+def check_key(settings: Settings, caller: Caller) -> None:
+    if settings.require_api_key and not caller.has_issued_key:
+        raise HTTPException(401, "This server takes jobs only with an API key. Ask whoever runs it.", CHALLENGE)
+
+
+def upload_allowance(store: Store, caller: Caller) -> Allowance:
+    settings = store.settings
+    check_key(settings, caller)
+    with store.database.read() as session:
+        _check_queue(settings, session, caller.client)
+        storage = _storage_left(settings, session, caller.client)
+    limit = size_in_words(settings.max_upload_bytes)
+    # An upload is on disk twice for a moment: spooled, and in its job's folder.
+    disk = (store.free_bytes() - RESERVED_DISK_BYTES) // 2
+    return min(
+        Allowance(settings.max_upload_bytes, 413, f"The upload is over the limit of {limit}. Try compressing it."),
+        Allowance(disk, 507, "The server's disk is too full for this upload. Tell whoever runs it."),
+        storage,
+    )
+
+
+def admit(store: Store, session: Session, job: Job) -> None:
+    """The binding check: several uploads may have passed the first one together."""
+    store.database.take_turn(session, job.client)
+    _check_queue(store.settings, session, job.client)
+    storage = _storage_left(store.settings, session, job.client)
+    if storage.n_bytes < (0 if job in session else job.stored_bytes):
+        raise HTTPException(storage.status, storage.message)
+    if job.email:
+        _count_mail(store, session, job.email, job.client)
+
+
+def _check_queue(settings: Settings, session: Session, client: str) -> None:
+    unfinished = session.scalar(select(func.count()).where(Job.client == client, Job.ended_as.is_(None))) or 0
+    if unfinished >= settings.max_queued_jobs:
+        message = f"You are at the limit of {settings.max_queued_jobs} unfinished jobs. Wait for one, or cancel one."
+        raise HTTPException(429, message, RETRY_LATER)
+
+
+def _storage_left(settings: Settings, session: Session, client: str) -> Allowance:
+    stored = int(session.scalar(select(func.sum(Job.stored_bytes)).where(Job.client == client)) or 0)
+    limit = size_in_words(settings.max_stored_bytes)
+    message = f"This would take you over the storage limit of {limit}. Delete jobs that you no longer need."
+    return Allowance(settings.max_stored_bytes - stored, 413, message)
+
+
+def _count_mail(store: Store, session: Session, address: str, client: str) -> None:
+    name, _, domain = address.lower().rpartition("@")
+    # Many providers deliver a.b+c@ to ab@.
+    recipient = store.pseudonym(f"{name.partition('+')[0].replace('.', '')}@{domain}")
+    for whose, limit, words in (
+        (MailRequest.recipient == recipient, store.settings.max_mails_per_address, "to one address"),
+        (MailRequest.client == client, store.settings.max_mails_per_client, "for one client"),
+    ):
+        if (session.scalar(select(func.count()).where(whose)) or 0) >= limit:
+            raise HTTPException(429, f"The limit is {limit} e-mails a day {words}. Submit the job without an address.")
+    session.add(MailRequest(recipient=recipient, client=client))

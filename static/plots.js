@@ -1,0 +1,56 @@
+// Draws figures with Plotly. Only those near the screen are kept, since a browser has few WebGL contexts.
+
+const PLOT_CONFIG = {
+  responsive: true,
+  displaylogo: false,
+  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]],
+};
+
+export async function showPlot(figure, { data, layout }) {
+  const area = figure.querySelector(".plot");
+  area.style.height = `${layout.height}px`;
+  figure.querySelector(".plot-message").textContent = "";
+  figure.querySelector(".exports").hidden = false;
+  await Plotly.react(area, data, layout, PLOT_CONFIG);
+}
+
+export function releasePlot(figure) {
+  const area = figure.querySelector(".plot");
+  for (const canvas of area.querySelectorAll("canvas.gl-canvas")) {
+    canvas.getContext("webgl")?.getExtension("WEBGL_lose_context")?.loseContext();
+  }
+  if (area.data) Plotly.purge(area);
+}
+
+export function showMessage(figure, message) {
+  releasePlot(figure);
+  figure.querySelector(".plot").style.height = "";
+  figure.querySelector(".exports").hidden = true;
+  figure.querySelector(".plot-message").textContent = message;
+}
+
+export function watchFigures(onNear) {
+  const near = new Set();
+  const notice = ({ target, isIntersecting }) => {
+    if (isIntersecting) {
+      near.add(target);
+      onNear(target);
+    } else if (near.delete(target)) {
+      releasePlot(target);
+    }
+  };
+  const observer = new IntersectionObserver((entries) => entries.forEach(notice), { rootMargin: "600px" });
+  for (const figure of document.querySelectorAll("[data-figure]")) observer.observe(figure);
+  return near;
+}
+
+document.addEventListener("click", ({ target }) => {
+  const format = target.dataset.export;
+  if (!format) return;
+  const figure = target.closest("figure");
+  const area = figure.querySelector(".plot");
+  // WebGL points would go into an SVG as a picture.
+  const data = area.data.map((trace) => (trace.type === "scattergl" ? { ...trace, type: "scatter" } : trace));
+  const size = { width: area.clientWidth, height: area.clientHeight, scale: format === "png" ? 3 : 1 };
+  Plotly.downloadImage({ data, layout: area.layout }, { format, filename: figure.dataset.figure, ...size });
+});

@@ -1,0 +1,96 @@
+"""The `scimc` command, as users run it."""
+
+import json
+import subprocess
+import sys
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+from methods.core.choice import SCIMC_SET
+from tests.support.files import read_matrix
+from tests.support.servers import PLANTED
+
+
+def test_help_imports_nothing_of_weight():
+    code = "import sys; from app.cli import build_parser; build_parser(['--help']); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "argparse" in modules
+    assert not {"numpy", "pydantic"} & set(modules)
+
+
+def test_methods_are_listed(scimc):
+    records = {record["id"]: record for record in json.loads(scimc("methods", "--json").stdout)}
+    assert {name for name, record in records.items() if "scimc" in record["presets"]} == set(SCIMC_SET)
+    assert "knn=5" in scimc("methods").stdout
+
+
+def test_inspect_shows_what_was_understood_and_can_be_overruled(scimc, study_files, tmp_path):
+    matrix = study_files["matrix"]
+    seen = json.loads(scimc("inspect", matrix, "--labels", study_files["labels"], "--json", "-o", "seen.csv").stdout)
+    assert (seen["genes"], seen["cells"], seen["scale"], seen["labels"]["cell59"]) == (120, 60, "counts", "group2")
+    assert np.array_equal(read_matrix(tmp_path / "seen.csv"), read_matrix(matrix))
+    assert "cells as rows" in scimc("inspect", matrix, "--orientation", "cells-by-genes").stdout
+
+
+def test_impute_follows_its_parameters_and_records_them(scimc, study_files, tmp_path):
+    scimc("impute", study_files["matrix"], "--method", "knn-smoothing", "--set", "knn-smoothing.k=1", "-o", "a.csv.gz")
+    assert np.array_equal(read_matrix(tmp_path / "a.csv.gz"), read_matrix(study_files["matrix"]))
+    made = json.loads((tmp_path / "a.csv.gz.provenance.json").read_text())
+    assert made["methods"]["knn-smoothing"]["parameters"]["k"] == 1
+    assert made["methods"]["knn-smoothing"]["changed_share"] == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv.gz", "a.csv.gz.provenance.json"]
+
+
+def test_logged_input_is_not_logged_twice_and_comes_back_logged(scimc, study_files, tmp_path):
+    np.log1p(read_matrix(study_files["matrix"])).to_csv(tmp_path / "logged.csv")
+    scimc("impute", study_files["matrix"], "--method", "magic", "-o", "of-counts.h5ad")
+    scimc("impute", "logged.csv", "--method", "magic", "-o", "of-logs.csv")
+    expected = np.log1p(anndata.read_h5ad(tmp_path / "of-counts.h5ad").X.T)
+    assert np.allclose(read_matrix(tmp_path / "of-logs.csv"), expected, atol=1e-3)
+
+
+def test_simulate_then_run_beside_a_users_own_modules(scimc, tmp_path):
+    for decoy in ("app", "methods", "worker", "scimc", "templates", "numpy"):
+        (tmp_path / f"{decoy}.py").write_text("raise SystemExit('a decoy was imported')")
+    scimc("simulate", "--out", "sim", "--cells", 150, "--genes", 200, "--paths", "--groups", 2)
+    inputs = ["sim/raw.csv.gz", "--labels", "sim/labels.csv", "--imputed", "mine=sim/true.csv.gz"]
+    printed = scimc("run", *inputs, "--methods", "alra,faulty", "--out", "out", PYTHONPATH=PLANTED)
+
+    out = tmp_path / "out"
+    scores = pd.read_csv(out / "scores.csv")
+    assert list(scores.columns) == ["method", "analysis", "metric", "value"]
+    assert set(scores.query("metric == 'pos'").method) == {"raw", "alra", "mine"}
+    verdict = json.loads((out / "verdict.json").read_text())
+    assert (sorted(verdict["ranking"]), sorted(verdict["unranked"])) == (["alra", "raw"], ["faulty", "mine"])
+    assert verdict["headline"] in printed.stdout
+    assert anndata.read_h5ad(out / "imputed" / "alra.h5ad").n_obs == 150
+    written = ["imputed", "provenance.json", "report.html", "scores.csv", "tables", "verdict.json"]
+    assert sorted(path.name for path in out.iterdir()) == written
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["impute", "absent.csv", "--method", "magic", "-o", "o.csv"], "There is no file"),
+        (["impute", "bad.csv", "--method", "magic", "-o", "o.xls"], "must end in"),
+        (["impute", "bad.csv", "--method", "magic", "-o", "bad.csv"], "overwrite an input"),
+        (["impute", "bad.csv", "--method", "magic", "-o", "o.csv", "--set", "magic.t=x"], "magic.t=x"),
+        (["impute", "bad.csv", "--method", "magic", "-o", "o.csv"], "GAPDH"),
+        (["run", "bad.csv", "--methods", "magic", "--out", "o"], "GAPDH"),
+        (["run", "bad.csv", "--methods", "magic", "--imputed", "magic=bad.csv", "--out", "o"], "is taken"),
+        (["simulate", "--out", "o", "--cells", "600000"], "500,000 cells"),
+        (["worker", "--queues", "tpu"], "cpu and gpu"),
+    ],
+)
+def test_a_refusal_is_one_message_and_status_2(scimc, tmp_path, arguments, cause):
+    (tmp_path / "bad.csv").write_text("gene,c1,c2,c3\nACTB,1,2,3\nGAPDH,4,NA,6\nCD3E,7,8,9\n")
+    (message,) = scimc(*arguments, status=2).stderr.strip().splitlines()
+    assert cause in message
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["bad.csv"]
+
+
+def test_a_bad_setting_is_named(scimc):
+    assert "SCIMC_MAX_CELLS" in scimc("methods", status=2, SCIMC_MAX_CELLS="lots").stderr

@@ -1,0 +1,30 @@
+"""Fills numba's caches on disk by running a tiny job. Once they are full this takes a few seconds."""
+
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from methods.core.choice import presets
+from methods.core.registry import get_method
+from methods.core.runner import run_method
+from scimc.analysis import embeddings
+from scimc.analysis.groups import estimate_groups
+from scimc.analysis.verdict.assess import assess
+from scimc.analysis.verdict.trial import design_trial, load_trial
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.simulate import simulate
+from scimc.matrices.simulation import Simulation
+
+
+def warm_up(preset: str) -> None:
+    embeddings.warm_up()
+    study = simulate(Simulation(cells=100, genes=120, groups=2, de_probability=0.5))
+    estimate_groups(study, seed=0)
+    with TemporaryDirectory() as folder:
+        design_trial(study, 2, 0, Path(folder))
+        trial = load_trial(Path(folder), study)
+        assess(trial, BlockMatrix.of(trial.study.counts), study, BlockMatrix.of(study.counts))
+    for method_id in presets()[preset]:
+        with suppress(NotApplicable):
+            run_method(get_method(method_id), study, n_groups=2).matrix.dense()
