@@ -3,7 +3,8 @@
 from scimc.analysis.embeddings import embed_matrix
 from scimc.analysis.evaluation import AnalysisOptions, Evaluation
 from scimc.analysis.figure import Results
-from scimc.analysis.scoring import score_matrix
+from scimc.analysis.metric import all_metrics
+from scimc.analysis.scoring import measure, score_matrix
 from scimc.matrices.blocks import BlockMatrix
 
 
@@ -11,6 +12,12 @@ def view_of(study, matrix=None, shared=None, **options):
     """Of the raw counts, unless another array is given."""
     options = AnalysisOptions(**{"n_groups": len(study.groups)} | options)
     return Evaluation(study, BlockMatrix.of(study.counts if matrix is None else matrix), options, shared)
+
+
+def scores_of(view, analysis):
+    """By metric id."""
+    metrics = [metric for metric in all_metrics() if metric.analysis == analysis and metric.applies(view)]
+    return {metric.id: measure(metric, view) for metric in metrics}
 
 
 def results_of(study, folder, imputed=None, kinds=None, **options):
