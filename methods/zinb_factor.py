@@ -1,5 +1,6 @@
 """zinb-factor, our own method: a low-rank count model with one dropout curve, tuned on held-out entries."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -10,18 +11,14 @@ from methods.core.record import Context, Cost, Data, Family, Imputed, Method, Me
 from scimc.arrays import Array, Sparse
 from scimc.errors import NotApplicable
 
-AUTOMATIC_MAX_RANK = 20
-MAX_HELD_OUT = 100_000
-HELD_OUT_SHARE = 0.05
-SETTLED = 1e-4  # the relative fall in held-out loss under which sweeps stop
-FINAL_SWEEPS = 2
+AUTOMATIC_MAX_RANK = 30
 
 
 class Parameters(MethodParameters):
     rank: int | None = Field(None, ge=1, le=50, description="Factors; automatic chooses on held-out entries.")
     dropouts: Literal["automatic", "yes", "no"] = Field(
         "automatic",
-        description="Whether counts are lost beyond sampling. If so, only zeros change; if not, all counts are denoised.",
+        description="Whether counts are lost beyond sampling. If so, only zeros change; if not, all values do.",
     )
     max_sweeps: int = Field(30, ge=1, le=500, description="Most rounds of fitting; held-out entries stop it sooner.")
     tuning_cells: int = Field(4000, ge=100, le=50_000, description="Cells from which the factors are learnt.")
@@ -31,7 +28,7 @@ class Parameters(MethodParameters):
 def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     from methods.networks import zinb_factor_fit as fitting
     from scimc.numerics.dropout_model import fit_clusters, fit_one_population
-    from scimc.numerics.training import Rows, lazy_result, seeded
+    from scimc.numerics.training import Rows, as_tensor, lazy_result, seeded
 
     counts, rng = data.matrix, context.rng
     if min(counts.shape) < 3:
@@ -46,35 +43,21 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
         start = fit_one_population(sample, rng, dropouts=False)
     context.progress(0.1)
 
+    automatic = min(round(math.sqrt(min(sample.shape))), AUTOMATIC_MAX_RANK)
+    max_rank = min(parameters.rank or automatic, min(sample.shape) - 1)
     with seeded(context.seed(), context.device):
-        rank = min(parameters.rank or AUTOMATIC_MAX_RANK, min(sample.shape) // 3)
-        held_out = rng.choice(sample.size, min(int(HELD_OUT_SHARE * sample.size) + 1, MAX_HELD_OUT), replace=False)
-        fit = fitting.first_guess(start, rank, held_out, context)
-        tuner = fitting.Tuner(sample, fit, held_out, context)
-        best = np.inf
-        for sweeps in range(1, parameters.max_sweeps + 1):
-            tuner.sweep()
-            losses = tuner.held_out_losses()
-            context.progress(0.1 + 0.4 * sweeps / parameters.max_sweeps)
-            if losses.min() > best - SETTLED * abs(best) and sweeps > 5:
-                break
-            best = losses.min()
-        if parameters.rank is None:
-            fit.keep_factors(max(int(losses.argmin()), 1))
-            tuner.prior = fitting.Prior.standard(fit.cells.rank, context.device).learnt_from(fit.genes)
-        tuner.show_all()
-        for _ in range(FINAL_SWEEPS):
-            tuner.sweep()
-        if len(cells) < counts.shape[0]:
-            fitting.extend_to_cells(fit, counts[:, genes], cells, context.part(0.5, 0.6))
+        tuning = context.part(0.1, 0.5)
+        fit = fitting.tune(start, max_rank, parameters.max_sweeps, tuning, choose_rank=parameters.rank is None)
+        fitting.extend_to_cells(fit, counts[:, genes], cells, context.part(0.5, 0.6))
         by_gene = Rows(sparse.csr_array(counts.T), context.device)
-        fitting.extend_to_genes(fit, by_gene, genes, gene_totals, tuner.prior, context.part(0.6, 1))
+        fitting.extend_to_genes(fit, by_gene, genes, gene_totals, context.part(0.6, 1))
 
-    chosen: dict[str, int | float | str] = {"rank": fit.cells.rank, "sweeps": sweeps}
-    chosen["dropouts"] = "yes" if fit.curve else "no"
+    chosen: dict[str, int | float | str] = {"rank": fit.cells.rank, "sweeps": fit.sweeps}
+    chosen |= {"dispersion factor": fit.inflation, "dropouts": "yes" if fit.curve else "no"}
     if fit.curve:
         chosen |= {f"dropout {name}": round(value, 2) for name, value in fit.curve._asdict().items()}
-    values = lazy_result(counts.shape, lambda span: fitting.expression(fit, by_gene[by_gene.all()[span]], span).T)
+    depths, all_genes = as_tensor(data.totals / np.median(data.totals), context.device), by_gene.all()
+    values = lazy_result(counts.shape, lambda span: fitting.expression(fit, by_gene[all_genes[span]], span, depths).T)
     return Imputed(values, chosen=chosen)
 
 

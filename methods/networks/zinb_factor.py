@@ -11,11 +11,15 @@ import torch
 from torch import Tensor
 
 from scimc.numerics.dropout_model import Curve
+from scimc.numerics.likelihoods import NegativeBinomial
 
 LOG_MEAN_RANGE = (-20, 25)
 LARGEST_STEP = 2.0  # in any log mean
 OFFSET_PRECISION = 0.01
 TAIL_DEGREES = 4  # of the loadings' t prior: markers are far out
+MIXTURE_ROUNDS = 25
+DISPERSION_PRECISION = 1.0  # of the prior on its log
+DISPERSION_RANGE = (1e-3, 30)
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Side:
 class Prior(NamedTuple):
     """On the factors or loadings: Gaussian, or with `heavy_tails` a multivariate t."""
 
-    mean: Tensor
+    mean: Tensor  # one for all rows or, if Gaussian, one for each
     precision: Tensor
     heavy_tails: bool
 
@@ -68,9 +72,16 @@ class Prior(NamedTuple):
     def standard(cls, rank: int, device: torch.device | str) -> "Prior":
         return cls(torch.zeros(rank, device=device), torch.eye(rank, device=device), False)
 
+    @classmethod
+    def describing(cls, side: Side) -> "Prior":
+        prior = cls.standard(side.rank, side.moments.device)
+        for _ in range(4):
+            prior = prior.learnt_from(side)
+        return prior
+
     def learnt_from(self, side: Side) -> "Prior":
         mean, covariance = side.spread(self.weights(side))
-        return Prior(mean, torch.linalg.inv(covariance + 1e-6 * torch.eye(side.rank, device=mean.device)), True)
+        return Prior(mean, _inverse(covariance), True)
 
     def weights(self, side: Side) -> Tensor:
         """What multiplies the precision for each row."""
@@ -82,9 +93,61 @@ class Prior(NamedTuple):
         return (TAIL_DEGREES + side.rank) / (TAIL_DEGREES + distances.clamp_min(0))
 
 
+class Mixture(NamedTuple):
+    """A prior on the cells' factors: Gaussians that share a covariance. It sharpens groups and leaves continua alone.
+
+    It is learnt from, and applied to, cells that were placed under the standard prior.
+    """
+
+    log_shares: Tensor
+    centres: Tensor
+    precision: Tensor
+
+    @classmethod
+    def learnt_from(cls, cells: Side, centres: Tensor) -> "Mixture":
+        evidence = _evidence(cells)
+        mixture = cls(torch.zeros_like(centres[:, 0]), centres, 4 * torch.eye(cells.rank, device=centres.device))
+        for _ in range(MIXTURE_ROUNDS):
+            memberships, means, covariances = mixture._posteriors(*evidence)
+            sizes = memberships.sum(dim=0) + 1e-6
+            centres = torch.einsum("ic,icf->cf", memberships, means) / sizes[:, None]
+            deviations = ((means - centres) * memberships.sqrt()[:, :, None]).flatten(0, 1)
+            covariance = deviations.T @ deviations / len(cells) + covariances.mean(dim=0)
+            mixture = cls(sizes.log(), centres, _inverse(covariance))
+        return mixture
+
+    def prior_for(self, cells: Side) -> Prior:
+        """The Gaussian under which each cell has the posterior mean that it has under the mixture."""
+        return Prior(self._posteriors(*_evidence(cells))[0] @ self.centres, self.precision, False)
+
+    def _posteriors(self, information: Tensor, pull: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each cell's memberships, its mean in each component, and its covariance in any."""
+        centres, precision = self.centres.double(), self.precision.double()
+        covariances = torch.linalg.inv_ex(information + precision).inverse
+        pulls = pull[:, None] + centres @ precision
+        means = pulls @ covariances
+        fits = ((means * pulls).sum(dim=2) - (centres @ precision * centres).sum(dim=1)) / 2
+        return (fits + self.log_shares).softmax(dim=1).float(), means.float(), covariances.float()
+
+
+def _evidence(cells: Side) -> tuple[Tensor, Tensor]:
+    """What the counts alone say of each cell's factors: its posterior's natural parameters, less the prior's."""
+    factors = cells.coefficients[:, 1:].double()
+    moments = _unpacked(cells.moments, cells.rank + 1)[:, 1:, 1:]
+    identity = torch.eye(cells.rank, device=factors.device)
+    # The moments are in single precision: without a margin their difference may not be a covariance.
+    margin = 1e-6 * (1 + factors.square().sum(dim=1))[:, None, None] * identity
+    precision = torch.linalg.inv_ex(moments - factors[:, :, None] * factors[:, None] + margin).inverse
+    return precision - identity, (precision @ factors[:, :, None])[:, :, 0]
+
+
 class Noise(NamedTuple):
     dispersions: Tensor  # shaped to broadcast over the counts
     curve: Curve | None
+
+    def around(self, log_means: Tensor) -> NegativeBinomial:
+        logits = None if self.curve is None else self.curve.intercept + self.curve.slope * log_means
+        return NegativeBinomial(log_means, 1 / self.dispersions, logits)
 
     def kept(self, counts: Tensor, log_means: Tensor, pooled: Tensor) -> Tensor:
         """The chance that each entry is no dropout, given its count. `pooled` is 1 + dispersion * mean."""
@@ -123,7 +186,7 @@ def newton_step(counts: Tensor, seen: Tensor | None, rows: Side, columns: Side, 
 
     tightness = prior.weights(rows)
     curvature[:, 1:, 1:] += tightness[:, None, None] * prior.precision
-    pull[:, 1:] += tightness[:, None] * (prior.precision @ prior.mean)
+    pull[:, 1:] += tightness[:, None] * (prior.mean @ prior.precision)
     # The offset is only held back, not drawn to any value.
     curvature[:, 0, 0] += OFFSET_PRECISION
     pull[:, 0] += OFFSET_PRECISION * rows.coefficients[:, 0]
@@ -138,15 +201,34 @@ def newton_step(counts: Tensor, seen: Tensor | None, rows: Side, columns: Side, 
     rows.moments.copy_(_packed(moments))
 
 
+def dispersion_step(counts: Tensor, seen: Tensor | None, log_means: Tensor, noise: Noise, typical: Tensor) -> None:
+    """One Newton step, in place, on the log dispersion of each gene, here a row. The prior is centred on `typical`."""
+    model = noise.around(log_means)
+    slopes = model.gradients(counts)[1].mul_(model.theta)
+    if seen is not None:
+        slopes.mul_(seen)
+    pull = slopes.sum(dim=1, keepdim=True) - DISPERSION_PRECISION * (noise.dispersions.log() - typical)
+    step = pull / (slopes.square_().sum(dim=1, keepdim=True) + DISPERSION_PRECISION)
+    noise.dispersions.mul_(step.clamp_(-1, 1).exp_()).clamp_(*DISPERSION_RANGE)
+
+
 def on_principal_axes(cells: Side, genes: Side) -> tuple[Side, Side]:
     """The same means, from centred and white factors in order of strength. This also hastens the priors' learning."""
     centre, covariance = cells.spread()
-    root = torch.linalg.cholesky(covariance + 1e-6 * torch.eye(cells.rank, device=centre.device))
+    root = torch.linalg.cholesky(_with_floor(covariance))
     loadings = genes.coefficients[:, 1:] @ root
     axes = torch.linalg.eigh(loadings.T @ loadings).eigenvectors.flip(1)
     turned = genes.transformed(root @ axes)
     turned.coefficients[:, 0] += genes.coefficients[:, 1:] @ centre
     return cells.transformed(torch.linalg.inv(root).T @ axes, centre), turned
+
+
+def _with_floor(covariance: Tensor) -> Tensor:
+    return covariance + 1e-5 * torch.eye(len(covariance), device=covariance.device)
+
+
+def _inverse(covariance: Tensor) -> Tensor:
+    return torch.linalg.inv_ex(_with_floor(covariance).double()).inverse.float()
 
 
 def _regressors(coefficients: Tensor) -> Tensor:

@@ -7,19 +7,32 @@ import torch
 from torch import Tensor
 
 from methods.core.record import Context
-from methods.networks.zinb_factor import Noise, Prior, Side, log_means, newton_step, on_principal_axes
+from methods.networks.zinb_factor import (
+    LOG_MEAN_RANGE,
+    Mixture,
+    Noise,
+    Prior,
+    Side,
+    dispersion_step,
+    log_means,
+    newton_step,
+    on_principal_axes,
+)
 from scimc.arrays import Array, Sparse, spans
 from scimc.matrices.units import cell_totals
 from scimc.numerics.decomposition import randomised_svd
 from scimc.numerics.dropout_model import CURVE_ENTRIES, CoarseModel, Curve, fit_curve
-from scimc.numerics.likelihoods import NegativeBinomial
-from scimc.numerics.training import PASS_ENTRIES, Rows, as_array, as_tensor
+from scimc.numerics.kmeans import kmeans
+from scimc.numerics.training import PASS_ENTRIES, Plateau, Rows, as_array, as_tensor
 
 HELD_OUT_SHARE = 0.05
-STRATUM_GENES = 500  # genes of like abundance that share a prior
+MAX_HELD_OUT = 100_000
+PATIENCE = 3
+SETTLED = 1e-4  # a smaller fall in the loss of a held-out entry is no progress
+INFLATIONS = (1, 1.2, 1.5, 2)  # the fit absorbs some noise, so its own dispersions are too low
+SETTLING_SWEEPS = 3
 EXTENSION_STEPS = 5
-DISPERSION_PRIOR = 2.0  # the precision of ln dispersion around its stratum's
-DISPERSION_RANGE = (1e-3, 30)
+STRATUM_GENES = 500  # genes of like abundance, which share a prior
 
 
 @dataclass
@@ -28,160 +41,177 @@ class Fit:
     genes: Side
     dispersions: Tensor
     curve: Curve | None
-
-    def keep_factors(self, rank: int) -> None:
-        leading = torch.eye(self.cells.rank, device=self.dispersions.device)[:, :rank]
-        self.cells, self.genes = self.cells.transformed(leading), self.genes.transformed(leading)
-
-
-def blocks(n_rows: int, n_columns: int, device: str) -> list[slice]:
-    return spans(n_rows, max(PASS_ENTRIES[device] // n_columns, 32))
+    gene_prior: Prior
+    inflation: float = 1
+    sweeps: int = 0
 
 
-def first_guess(start: CoarseModel, rank: int, held_out: Array, context: Context) -> Fit:
-    """Factors from the residuals of one population. Loadings start at zero, with their prior to be learnt."""
+def tune(start: CoarseModel, max_rank: int, max_sweeps: int, context: Context, *, choose_rank: bool) -> Fit:
+    """Fit until held-out entries stop improving, let them choose the rank and the noise, then finish on all entries."""
+    size = start.counts.size
+    held_out = context.rng.choice(size, min(int(HELD_OUT_SHARE * size) + 1, MAX_HELD_OUT), replace=False)
+    fit = _first_guess(start, max_rank, held_out, context)
+    sample = Sample(start.counts, held_out, context)
+
+    plateau = Plateau(PATIENCE, SETTLED)
+    while fit.sweeps < max_sweeps:
+        sample.sweep(fit)
+        context.progress(0.8 * fit.sweeps / max_sweeps)
+        losses = sample.held_out_losses(fit)[:, 0 if choose_rank else -1 :].amin(dim=0)
+        if plateau.reached(float(losses.min())):
+            break
+    if choose_rank:
+        leading = torch.eye(max_rank, device=context.device)[:, : int(losses.argmin()) + 1]
+        fit.cells, fit.genes = fit.cells.transformed(leading), fit.genes.transformed(leading)
+        fit.gene_prior = Prior.describing(fit.genes)
+
+    for _ in range(SETTLING_SWEEPS):
+        sample.sweep(fit)
+    fit.inflation = INFLATIONS[int(sample.held_out_losses(fit)[:, -1].argmin())]
+    context.progress(0.9)
+    sample.show_all()
+    for _ in range(SETTLING_SWEEPS):
+        sample.sweep(fit)
+    return fit
+
+
+def _first_guess(start: CoarseModel, rank: int, held_out: Array, context: Context) -> Fit:
+    """Factors from the residuals of one population; loadings of zero."""
     residuals = start.residuals()
     residuals.flat[held_out] = 0
     factors = randomised_svd(residuals, rank, context.rng, iterations=3, centre=True).left
     cells = np.column_stack([np.log(start.sizes), factors * np.sqrt(len(factors))])
-    genes = np.zeros((start.counts.shape[1], cells.shape[1]))
+    genes = np.zeros((start.counts.shape[1], rank + 1))
     genes[:, 0] = np.log(start.profiles[0])
-    sides = (Side.certain(as_tensor(coefficients, context.device)) for coefficients in (cells, genes))
-    return Fit(*sides, as_tensor(start.dispersions, context.device), start.curve)
+    cell_side, gene_side = (Side.certain(as_tensor(side, context.device)) for side in (cells, genes))
+    standard = Prior.standard(rank, context.device)
+    prior = standard._replace(precision=standard.precision * 4 * rank)
+    return Fit(cell_side, gene_side, as_tensor(start.dispersions, context.device).clone(), start.curve, prior)
 
 
-class Tuner:
-    """Alternates between genes and cells on a dense sample, of which some entries are held out."""
+def _blocks(n_rows: int, n_columns: int, device: str) -> list[slice]:
+    return spans(n_rows, max(PASS_ENTRIES[device] // n_columns, 32))
 
-    def __init__(self, counts: Array, fit: Fit, held_out: Array, context: Context) -> None:
-        self.fit, self.device = fit, context.device
+
+class Sample:
+    """Dense counts, of which some entries are held out."""
+
+    def __init__(self, counts: Array, held_out: Array, context: Context) -> None:
+        self.device = context.device
         self.by_cell, self.by_gene = as_tensor(counts, self.device), as_tensor(counts.T, self.device)
         self.held_out = torch.as_tensor(held_out, device=self.device)
         self.seen_by_cell = torch.ones_like(self.by_cell)
         self.seen_by_cell.view(-1)[self.held_out] = 0
         self.seen_by_gene = self.seen_by_cell.T.contiguous()
-        seen = np.setdiff1d(context.rng.choice(counts.size, min(counts.size, CURVE_ENTRIES), replace=False), held_out)
-        self.curve_entries = torch.as_tensor(seen, device=self.device)
-        standard = Prior.standard(fit.cells.rank, self.device)
-        self.prior = standard._replace(precision=standard.precision * 4 * fit.cells.rank)
+        drawn = context.rng.choice(counts.size, min(counts.size, CURVE_ENTRIES), replace=False)
+        self.curve_entries = torch.as_tensor(np.setdiff1d(drawn, held_out), device=self.device)
 
     def show_all(self) -> None:
         self.seen_by_cell.fill_(1)
         self.seen_by_gene.fill_(1)
 
-    def sweep(self) -> None:
-        fit = self.fit
+    def sweep(self, fit: Fit) -> None:
+        """One step for every gene, every cell, the dropout curve and the priors."""
         typical = fit.dispersions.log().mean()
-        for genes in blocks(*self.by_gene.shape, self.device):
+        for genes in _blocks(len(fit.genes), len(fit.cells), self.device):
             counts, seen = self.by_gene[genes], self.seen_by_gene[genes]
             noise = Noise(fit.dispersions[genes, None], fit.curve)
-            newton_step(counts, seen, fit.genes[genes], fit.cells, self.prior, noise)
+            newton_step(counts, seen, fit.genes[genes], fit.cells, fit.gene_prior, noise)
             dispersion_step(counts, seen, log_means(fit.genes[genes], fit.cells), noise, typical)
         standard, noise = Prior.standard(fit.cells.rank, self.device), Noise(fit.dispersions, fit.curve)
-        for cells in blocks(*self.by_cell.shape, self.device):
+        for cells in _blocks(len(fit.cells), len(fit.genes), self.device):
             newton_step(self.by_cell[cells], self.seen_by_cell[cells], fit.cells[cells], fit.genes, standard, noise)
         if fit.curve:
-            self._refit_curve(fit.curve)
-        self.prior = self.prior.learnt_from(fit.genes)
+            counts, by_rank, dispersions = self._entries(fit, self.curve_entries)
+            zero_chance = (1 + dispersions * by_rank[:, -1:].exp()) ** (-1 / dispersions)
+            columns = (as_array(column[:, -1]) for column in (counts == 0, by_rank, zero_chance))
+            fit.curve = fit_curve(fit.curve, *columns)
         fit.cells, fit.genes = on_principal_axes(fit.cells, fit.genes)
-        self.prior = Prior.standard(fit.cells.rank, self.device).learnt_from(fit.genes)
-        for _ in range(3):
-            self.prior = self.prior.learnt_from(fit.genes)
+        fit.gene_prior = Prior.describing(fit.genes)
+        fit.sweeps += 1
 
-    def held_out_losses(self) -> Array:
-        """Mean loss with the first 0, 1, 2... factors."""
-        counts, terms, dispersions = self._entries(self.held_out)
-        predicted, curve = terms.cumsum(dim=1).clamp_(-20, 25), self.fit.curve
-        logits = None if curve is None else curve.intercept + curve.slope * predicted
-        return as_array(
-            NegativeBinomial(predicted, 1 / dispersions[:, None], logits).loss(counts[:, None]).double().mean(dim=0)
-        )
+    def held_out_losses(self, fit: Fit) -> Tensor:
+        """The mean loss for each inflation of the dispersions (rows) and each rank from 1 (columns)."""
+        counts, by_rank, dispersions = self._entries(fit, self.held_out)
+        models = (Noise(dispersions * inflation, fit.curve).around(by_rank) for inflation in INFLATIONS)
+        return torch.stack([model.loss(counts).mean(dim=0, dtype=torch.float64) for model in models])
 
-    def _entries(self, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Their counts, the terms of their log means (offsets first) and their dispersions."""
-        cells, genes = places // self.by_cell.shape[1], places % self.by_cell.shape[1]
-        of_cells, of_genes = self.fit.cells.coefficients[cells], self.fit.genes.coefficients[genes]
-        terms = of_cells * of_genes
-        terms[:, 0] = of_cells[:, 0] + of_genes[:, 0]
-        return self.by_cell[cells, genes], terms, self.fit.dispersions[genes]
-
-    def _refit_curve(self, curve: Curve) -> None:
-        counts, terms, dispersions = self._entries(self.curve_entries)
-        predicted = terms.sum(dim=1).clamp_(-20, 25)
-        zero_chance = (1 + dispersions * predicted.exp()) ** (-1 / dispersions)
-        self.fit.curve = fit_curve(as_array(counts == 0), as_array(predicted), as_array(zero_chance), curve)
-
-
-def dispersion_step(counts: Tensor, seen: Tensor | None, predicted: Tensor, noise: Noise, typical: Tensor) -> None:
-    """One Newton step, in place, on the log dispersion of each gene, here a row."""
-    theta = 1 / noise.dispersions
-    logits = None if noise.curve is None else noise.curve.intercept + noise.curve.slope * predicted
-    slopes = NegativeBinomial(predicted, theta, logits).gradients(counts)[1].mul_(theta)
-    if seen is not None:
-        slopes.mul_(seen)
-    pull = slopes.sum(dim=1, keepdim=True) - DISPERSION_PRIOR * (noise.dispersions.log() - typical)
-    step = pull / (slopes.square_().sum(dim=1, keepdim=True) + DISPERSION_PRIOR)
-    noise.dispersions.mul_(step.clamp_(-1, 1).exp_()).clamp_(*DISPERSION_RANGE)
+    def _entries(self, fit: Fit, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A row each: their counts, their log means under the first 1, 2... factors, and their dispersions."""
+        cells, genes = places // len(fit.genes), places % len(fit.genes)
+        of_cells, of_genes = fit.cells.coefficients[cells], fit.genes.coefficients[genes]
+        by_rank = (of_cells[:, 1:] * of_genes[:, 1:]).cumsum_(dim=1).add_(of_cells[:, :1] + of_genes[:, :1])
+        return self.by_cell[cells, genes, None], by_rank.clamp_(*LOG_MEAN_RANGE), fit.dispersions[genes, None]
 
 
 def extend_to_cells(fit: Fit, counts: Sparse, sample: Array, context: Context) -> None:
     """Place every cell of `counts` by the loadings that were fitted to those in `sample`."""
-    rows, rank = Rows(counts, context.device), fit.cells.rank
-    depths = as_tensor(np.log1p(cell_totals(counts)), context.device)
-    coefficients = torch.zeros(len(depths), rank + 1, device=context.device)
-    places = torch.as_tensor(sample, device=context.device)
+    device, rank = context.device, fit.cells.rank
+    centres = kmeans(as_array(fit.cells.coefficients[:, 1:]), rank + 1, context.rng, starts=3).centres
+    mixture = Mixture.learnt_from(fit.cells, as_tensor(centres, device))
+
+    depths, places = as_tensor(np.log1p(cell_totals(counts)), device), torch.as_tensor(sample, device=device)
+    coefficients = torch.zeros(len(depths), rank + 1, device=device)
     coefficients[:, 0] = depths + (fit.cells.coefficients[:, 0] - depths[places]).mean()
     coefficients[places] = fit.cells.coefficients
-    fit.cells, everyone = Side.certain(coefficients), rows.all()
-    prior, noise = Prior.standard(rank, context.device), Noise(fit.dispersions, fit.curve)
-    for cells in blocks(*counts.shape, context.device):
-        block = rows[everyone[cells]]
-        for _ in range(EXTENSION_STEPS):
-            newton_step(block, None, fit.cells[cells], fit.genes, prior, noise)
-        context.progress(cells.stop / len(everyone))
+    fit.cells = Side.certain(coefficients)
+
+    rows, standard, noise = Rows(counts, device), Prior.standard(rank, device), Noise(fit.dispersions, fit.curve)
+    everyone = rows.all()
+    for span in _blocks(*counts.shape, device):
+        block, cells = rows[everyone[span]], fit.cells[span]
+        for _ in range(1 if len(sample) == len(everyone) else EXTENSION_STEPS + 2):
+            newton_step(block, None, cells, fit.genes, standard, noise)
+        newton_step(block, None, cells, fit.genes, mixture.prior_for(cells), noise)
+        context.progress(span.stop / len(everyone))
 
 
-def extend_to_genes(fit: Fit, by_gene: Rows, fitted: Array, totals: Array, prior: Prior, context: Context) -> None:
+def extend_to_genes(fit: Fit, by_gene: Rows, fitted: Array, totals: Array, context: Context) -> None:
     """Regress every gene on the factors. Genes go from abundant to rare, each stratum with a prior of its own."""
     device, n_cells = context.device, by_gene.shape[1]
     coefficients = torch.zeros(len(totals), fit.cells.rank + 1, device=device)
     coefficients[:, 0] = as_tensor(np.log(totals), device) - fit.cells.coefficients[:, 0].logsumexp(dim=0)
-    typical = fit.dispersions.log().mean()
-    dispersions = typical.exp().repeat(len(totals))
-    places = torch.as_tensor(fitted, device=device)
+    prior, typical = fit.gene_prior, fit.dispersions.log().mean()
+    dispersions, places = typical.exp().repeat(len(totals)), torch.as_tensor(fitted, device=device)
     coefficients[places], dispersions[places] = fit.genes.coefficients, fit.dispersions
-    genes = Side.certain(coefficients)
+    fit.genes, fit.dispersions = Side.certain(coefficients), dispersions
 
     order = torch.as_tensor(np.argsort(-totals, kind="stable"), device=device)
     strata = order.tensor_split(max(len(order) // STRATUM_GENES, 1))
     for done, members in enumerate(strata, 1):
-        stratum, spreads = genes[members], dispersions[members, None]
-        parts = [(part, by_gene[members[part]]) for part in blocks(len(members), n_cells, device)]
+        stratum, stratum_dispersions = fit.genes[members], dispersions[members, None]
+        blocks = [(span, by_gene[members[span]]) for span in _blocks(len(members), n_cells, device)]
         for step in range(EXTENSION_STEPS):
-            for part, counts in parts:
-                noise = Noise(spreads[part], fit.curve)
-                newton_step(counts, None, stratum[part], fit.cells, prior, noise)
+            for span, counts in blocks:
+                noise = Noise(stratum_dispersions[span], fit.curve)
+                newton_step(counts, None, stratum[span], fit.cells, prior, noise)
                 if step:
-                    dispersion_step(counts, None, log_means(stratum[part], fit.cells), noise, typical)
-            prior, typical = prior.learnt_from(stratum), spreads.log().mean()
-        genes.coefficients[members], genes.moments[members] = stratum.coefficients, stratum.moments
-        dispersions[members] = spreads[:, 0]
+                    dispersion_step(counts, None, log_means(stratum[span], fit.cells), noise, typical)
+            prior, typical = prior.learnt_from(stratum), stratum_dispersions.log().mean()
+        coefficients[members], fit.genes.moments[members] = stratum.coefficients, stratum.moments
+        dispersions[members] = stratum_dispersions[:, 0]
         context.progress(done / len(strata))
-    fit.genes, fit.dispersions = genes, dispersions
 
 
-def expression(fit: Fit, counts: Tensor, genes: slice) -> Tensor:
-    """Genes by cells: the values whose ln(1 + x) is expected, given the model and each entry's own count."""
-    predicted, noise = log_means(fit.genes[genes], fit.cells), Noise(fit.dispersions[genes, None], fit.curve)
+def expression(fit: Fit, counts: Tensor, genes: slice, depths: Tensor) -> Tensor:
+    """Genes by cells: exp(E ln(1 + count)) - 1, the best guess on the log scale, given each entry's own count.
+
+    With dropouts the count is the one that was lost. Without, it is a fresh one, taken at the median depth so that
+    `depths`, the cells' totals over their median, leave no trace.
+    """
+    predicted = log_means(fit.genes[genes], fit.cells)
+    noise = Noise(fit.dispersions[genes, None] * fit.inflation, fit.curve)
     means = predicted.exp()
     pooled = (means * noise.dispersions).add_(1)
     if fit.curve:
         lost = 1 - noise.kept(counts, predicted, pooled)
-        return _typical_value(means, pooled).log1p_().mul_(lost).expm1_().add_(counts)
-    scale = means.div_(pooled)
-    return _typical_value((counts * noise.dispersions).add_(1).mul_(scale), scale.mul_(noise.dispersions))
+        means *= fit.curve.tilt(noise.dispersions)
+        return (means * _log_scale_share(means, 1)).log1p_().mul_(lost).expm1_().add_(counts)
+    scales = means.div_(pooled)
+    means = (counts * noise.dispersions).add_(1).mul_(scales)
+    return means * _log_scale_share(means / depths, scales.mul_(noise.dispersions).div_(depths).add_(1))
 
 
-def _typical_value(mean: Tensor, variance_over_mean: Tensor) -> Tensor:
-    """exp(E ln(1 + x)) - 1, to second order, in a form that stays positive."""
-    return (variance_over_mean / (mean + 1)).add_(1).rsqrt_().mul_(mean)
+def _log_scale_share(means: Tensor, variances_over_means: Tensor | float) -> Tensor:
+    """exp(E ln(1 + x)) - 1 as a share of E x: to second order, in a form that stays positive."""
+    return (variances_over_means / (means + 1)).add_(1).rsqrt_()

@@ -5,9 +5,10 @@ It is too coarse to impute with. It serves to tell dropouts from the zeros that 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import minimize
 
 from scimc.arrays import Array
@@ -24,8 +25,7 @@ PROFILE_PRIOR = 2
 DISPERSION_PRIOR = 10
 # Where sampling gives zeros more often than this, an excess cannot be told from a lower mean.
 TELLING_ZERO_CHANCE = 0.25
-# The model's misfit on UMI counts stays well under this share of the sampling error.
-DROPOUT_ERROR_SHARE = 0.5
+SMALLEST_TILT = 0.3
 
 
 class Curve(NamedTuple):
@@ -33,6 +33,13 @@ class Curve(NamedTuple):
 
     intercept: float
     slope: float
+
+    def tilt(self, dispersions: Any) -> Any:
+        """The mean of the counts that were lost over that of those left, for an array or a tensor.
+
+        Dropout selects on each cell's own level, which adds the slope to the shape of that level's gamma distribution.
+        """
+        return (1 + self.slope * dispersions).clip(min=SMALLEST_TILT)
 
 
 @dataclass(frozen=True)
@@ -83,13 +90,12 @@ class CoarseModel:
         return max(float(counted.mean(dtype=np.float64)), 0)
 
     def has_dropouts(self) -> bool:
-        """Whether excess zeros are beyond chance, and rival sampling as a source of error on the log scale."""
-        means, chance = self.means[self._telling], self.zero_chance[self._telling]
-        damage = np.log1p(means) ** 2
-        from_excess = ((self.counts[self._telling] == 0) - chance) @ damage
-        from_sampling = (means / (1 + means) ** 2).sum()
-        by_chance = np.sqrt(chance * (1 - chance) @ damage**2)
-        return bool(from_excess > max(DROPOUT_ERROR_SHARE * from_sampling, 3 * by_chance))
+        """Whether excess zeros cause more error on the log scale than sampling does, and not in a few genes alone."""
+        means, telling = self.means, self._telling
+        from_excess = np.einsum("ij,ij->j", ((self.counts == 0) - self.zero_chance) * telling, np.log1p(means) ** 2)
+        from_sampling = (means / (1 + means) ** 2).sum(where=telling)
+        by_chance = from_excess.std() * np.sqrt(len(from_excess))
+        return bool(from_excess.sum() > max(from_sampling, 3 * by_chance))
 
     @cached_property
     def _telling(self) -> Array:
@@ -122,7 +128,7 @@ def fit_clusters(population: CoarseModel, rng: np.random.Generator) -> CoarseMod
     return _refined(replace(population, clusters=clusters, profiles=population.profiles * ratios), rng)
 
 
-def fit_curve(is_zero: Array, log_means: Array, zero_chance: Array, start: Curve) -> Curve:
+def fit_curve(start: Curve, is_zero: Array, log_means: Array, zero_chance: Array) -> Curve:
     """Maximum likelihood, with a faint pull to the origin for data that do not tell."""
     log_means, zero_chance = log_means.astype(np.float64), zero_chance.astype(np.float64) + 1e-30
 
@@ -139,6 +145,13 @@ def fit_curve(is_zero: Array, log_means: Array, zero_chance: Array, start: Curve
 
 def _membership(clusters: Array) -> Array:
     return (np.arange(clusters.max() + 1)[:, None] == clusters).astype(np.float32)
+
+
+def _pooled(values: Array, levels: Array) -> Array:
+    """Each gene's mean over the genes nearest in level."""
+    order, pooled = np.argsort(levels, kind="stable"), np.empty_like(values)
+    pooled[order] = uniform_filter1d(values[order], max(len(values) // 10, 20))
+    return np.maximum(pooled, 1e-9)
 
 
 def _refined(model: CoarseModel, rng: np.random.Generator) -> CoarseModel:
@@ -160,12 +173,12 @@ def _refined(model: CoarseModel, rng: np.random.Generator) -> CoarseModel:
         weights *= damping
         surplus = np.einsum("ij,ij->j", weights, unbiased * (counts - means) ** 2 - counts)
         information = np.einsum("ij,ij,ij->j", weights, means, means) + 1e-6
-        typical = np.clip(np.median((surplus / information)[information >= np.median(information)]), 0.01, 2)
+        typical = np.clip(_pooled(surplus, overall) / _pooled(information, overall), 0.01, 5)
         dispersions = np.clip((surplus + DISPERSION_PRIOR * typical) / (information + DISPERSION_PRIOR), 1e-3, 20)
 
         curve = model.curve
         if curve:
             sampled, spread = means.flat[sample], dispersions[sample % counts.shape[1]]
-            curve = fit_curve(counts.flat[sample] == 0, np.log(sampled), (1 + spread * sampled) ** (-1 / spread), curve)
+            curve = fit_curve(curve, counts.flat[sample] == 0, np.log(sampled), (1 + spread * sampled) ** (-1 / spread))
         model = CoarseModel(counts, sizes, model.clusters, profiles, dispersions, curve)
     return model

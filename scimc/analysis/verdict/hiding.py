@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from scimc.arrays import Array, Sparse
 from scimc.matrices.units import cell_totals
@@ -69,8 +70,13 @@ def _expected_log1p(mean: Array, scale: Array) -> Array:
     """Of a gamma variable, by the two-point Gauss-Laguerre rule."""
     root = np.sqrt(mean / scale + 1)
     high_weight = (1 - 1 / root) / 2
-    low, high = (np.log1p(mean + scale + sign * scale * root) for sign in (-1, 1))
+    low, high = (_log_count(mean + scale + sign * scale * root) for sign in (-1, 1))
     return low + high_weight * (high - low)
+
+
+def _log_count(mean: Array) -> Array:
+    """E ln(1 + count) for a Poisson count, within 4%; exact in the limits of low and high means."""
+    return np.log1p(mean * (mean + 1.13) / (mean + 1.63))
 
 
 def entries_key(counts: Sparse, left: Sparse, genes: Array, stands_for: Array, share: float, model: CoarseModel) -> Key:
@@ -79,10 +85,26 @@ def entries_key(counts: Sparse, left: Sparse, genes: Array, stands_for: Array, s
     `model` is of the scored genes, each of which `stands_for` some number of genes, in any units.
     """
     values, shown = counts[:, genes].toarray(), left[:, genes].toarray() > 0
-    unit = values.sum() / model.counts.sum()
-    totals = cell_totals(counts) + unit * ((1 - model.kept) * model.means) @ stands_for
+    odds, true_zero_chance, lost = _dropouts(model)
+    totals = cell_totals(counts) + values.sum() / model.counts.sum() * (lost @ stands_for)
     depth = float(np.median(totals))
     targets = np.log1p(values * (depth / totals).astype(np.float32)[:, None])
-    of_hidden = np.minimum(model.dropout_odds, LARGEST_DROPOUT_ODDS) / share
-    weights = np.where(values > 0, np.where(shown, np.float32(1 / (1 - share)), of_hidden), model.kept)
-    return Key(targets, weights, np.zeros_like(targets), depth)
+    of_non_zeros = np.where(shown, np.float32(1 / (1 - share)), np.minimum(odds, LARGEST_DROPOUT_ODDS) / share)
+    return Key(targets, np.where(values > 0, of_non_zeros, true_zero_chance), np.zeros_like(targets), depth)
+
+
+def _dropouts(model: CoarseModel) -> tuple[Array, Array, Array]:
+    """For each entry: how many like it were lost, the chance that it is truly zero if it reads so, what it has lost."""
+    assert model.curve
+    tilt, shape = model.curve.tilt(model.dispersions), 1 / model.dispersions.astype(np.float64)
+    # The lost counts are negative binomial too, with the shape tilted.
+    log_ratios = np.log1p(model.means * model.dispersions) * ((1 - tilt) / model.dispersions)
+    cells, genes = np.nonzero(model.counts)
+    rising = (
+        special.gammaln(model.counts[cells, genes] + r[genes]) - special.gammaln(r)[genes]
+        for r in (shape * tilt, shape)
+    )
+    log_ratios[cells, genes] += np.subtract(*rising)
+    dropped = 1 - model.kept
+    odds = model.dropout_odds * np.exp(np.minimum(log_ratios, 20))
+    return odds, model.kept + dropped * model.zero_chance**tilt, dropped * tilt * model.means

@@ -69,7 +69,7 @@ class RankedMethod(Record):
     method: str
     rank: int  # tied methods share one
     score: float  # estimated log RMSE; lower is better
-    low: float  # the ends of its 95% interval
+    low: float  # the ends of its 95% interval, from a cell-by-cell comparison with the best of the others
     high: float
     worse_than_raw: bool
     harms: list[Harm]

@@ -21,7 +21,7 @@ def rank(assessments: dict[str, Assessment]) -> list[RankedMethod]:
     for method in by_error:
         if method in held_back:
             continue
-        if ties and not clearly_worse(errors[method], errors[ties[-1][0]]):
+        if ties and not _clearly_worse(errors[method], errors[ties[-1][0]]):
             ties[-1].append(method)
         else:
             ties.append([method])
@@ -32,22 +32,27 @@ def rank(assessments: dict[str, Assessment]) -> list[RankedMethod]:
     for tie in ties:
         place = len(ranked) + 1
         for method in sorted(tie, key=lambda method: method != RAW):
-            mean, margin = errors[method].mean(), _margin(errors[method])
+            rival = next((errors[other] for other in by_error if other != method), np.zeros_like(errors[method]))
+            mean, margin = errors[method].mean(), _margin(errors[method], rival)
             score, low, high = np.sqrt(np.maximum([mean, mean - margin, mean + margin], 0))
-            worse = RAW not in tie and clearly_worse(errors[method], errors[RAW])
-            harms = harms_of(assessments[method], assessments[RAW])
-            ranked.append(
-                RankedMethod(
-                    method=method, rank=place, score=score, low=low, high=high, worse_than_raw=worse, harms=harms
-                )
+            entry = RankedMethod(
+                method=method,
+                rank=place,
+                score=score,
+                low=low,
+                high=high,
+                worse_than_raw=RAW not in tie and _clearly_worse(errors[method], errors[RAW]),
+                harms=harms_of(assessments[method], assessments[RAW]),
             )
+            ranked.append(entry)
     return ranked
 
 
-def clearly_worse(errors: Array, others: Array) -> bool:
-    negligible = ((1 + NEGLIGIBLE) ** 2 - 1) * abs(others.mean())
-    return bool((errors - others).mean() > max(_margin(errors - others), negligible, 1e-9))
+def _clearly_worse(errors: Array, others: Array) -> bool:
+    return bool((errors - others).mean() > _margin(errors, others))
 
 
-def _margin(values: Array) -> float:
-    return Z_95 * values.std(ddof=1) / np.sqrt(len(values))
+def _margin(errors: Array, others: Array) -> float:
+    """Half the width of the 95% interval of the difference in mean squared error, or a negligible difference."""
+    by_chance = Z_95 * (errors - others).std(ddof=1) / np.sqrt(len(errors))
+    return max(by_chance, ((1 + NEGLIGIBLE) ** 2 - 1) * abs(others.mean()), 1e-9)

@@ -1,0 +1,94 @@
+"""zinb-factor has no original to agree with, so it is tested against known truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.datasets import load
+from benchmarks.known_truth import thinned
+from methods.core.registry import get_method
+from methods.core.runner import run_method
+from methods.zinb_factor import METHOD, Parameters
+from scimc.analysis.evaluation import AnalysisOptions, Evaluation
+from scimc.analysis.metrics.clustering import ari
+from scimc.analysis.metrics.recovery import log_rmse, rmse
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.simulate import simulate
+from scimc.matrices.simulation import PRESETS
+from tests.support.needs import shared
+from tests.support.planted import planted_study
+from tests.support.studies import study_of
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def view_of(study, matrix):
+    return Evaluation(study, matrix, AnalysisOptions(len(study.groups)))
+
+
+def test_it_recovers_the_papers_hardest_simulation_and_its_dropout_curve():
+    study = simulate(PRESETS["scimc-1"])
+    result = run_method(METHOD, study)
+    counts, truth, oracle = study.counts.toarray(), study.truth.dense(), study.truth.dense()
+    for group in study.groups:
+        cells = truth[study.labels == group]
+        oracle[study.labels == group] = np.outer(cells.sum(axis=1), cells.sum(axis=0) / cells.sum())
+    floor = rmse(view_of(study, BlockMatrix.of(np.where(counts > 0, counts, oracle))))
+
+    assert rmse(view_of(study, result.matrix)) < 1.2 * floor
+    assert ari(view_of(study, result.matrix)).value > 0.95
+    assert result.chosen["dropout slope"] == pytest.approx(0.5, abs=0.05)
+    assert np.array_equal(result.matrix.dense()[counts > 0], counts[counts > 0])
+
+
+def test_without_dropouts_it_denoises_every_count_and_finds_the_rank():
+    study = planted_study(sizes=(60, 60, 60, 60, 10))
+    result = run_method(METHOD, study)
+    assert result.chosen["dropouts"] == "no"
+    assert 4 <= result.chosen["rank"] <= 7
+    assert log_rmse(view_of(study, result.matrix)) < 0.45 * log_rmse(view_of(study, BlockMatrix.of(study.counts)))
+    assert ari(view_of(study, result.matrix)).value == 1
+
+
+@pytest.mark.parametrize("dropouts", [False, True])
+def test_cells_and_genes_outside_the_tuning_sample_fare_nearly_as_well(dropouts):
+    study = planted_study(dropouts=dropouts)
+    whole, sampled = (
+        log_rmse(view_of(study, run_method(METHOD, study, parameters).matrix))
+        for parameters in (Parameters(), Parameters(tuning_cells=120, tuning_genes=150))
+    )
+    assert sampled < 1.1 * whole
+
+
+def test_it_beats_other_methods_on_thinned_real_counts():
+    shared("reference/inputs/real")
+    study = load("real")
+    study = thinned(replace(study, counts=study_of(study.truth.dense()).counts), 0.3)
+    errors = {
+        method: log_rmse(view_of(study, run_method(get_method(method), study).matrix))
+        for method in ("zinb-factor", "raw", "magic", "knn-smoothing", "saver")
+    }
+    assert min(errors, key=errors.get) == "zinb-factor"
+
+
+def test_choices_can_be_overruled():
+    chosen = run_method(METHOD, planted_study(dropouts=True), Parameters(rank=5, dropouts="no")).chosen
+    assert (chosen["rank"], chosen["dropouts"]) == (5, "no")
+
+
+@pytest.mark.parametrize("dropouts", ["yes", "no"])
+@pytest.mark.parametrize(
+    "counts",
+    [np.ones((3, 5)), np.eye(30), np.tile([[1, 0, 5, 2], [0, 9, 5, 1]], (10, 1)), np.tri(20) * 1e8, np.tri(20) * 1e-6],
+    ids=["constant", "one count a cell", "duplicate cells", "huge", "tiny"],
+)
+def test_odd_data_give_a_result(counts, dropouts):
+    values = run_method(METHOD, study_of(counts), Parameters(dropouts=dropouts)).matrix.dense()
+    assert 0.2 < values.sum() / counts.sum() < 40
+
+
+def test_two_cells_are_refused():
+    with pytest.raises(NotApplicable, match="at least 3 cells"):
+        run_method(METHOD, study_of(np.ones((2, 10))))

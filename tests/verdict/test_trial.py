@@ -1,0 +1,149 @@
+"""What methods are shown, and what the diagnosis finds."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from benchmarks.datasets import load
+from scimc.analysis.verdict import trial as trials
+from scimc.analysis.verdict.assess import assess
+from scimc.analysis.verdict.models import DIAGNOSIS_FILE, Diagnosis, Kind, Protocol
+from scimc.analysis.verdict.trial import design_trial, load_trial
+from scimc.errors import NotApplicable
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.units import NORMALISED
+from tests.support.needs import shared
+from tests.support.planted import KINDS_OF_DATA, Judged, planted_study
+from tests.support.studies import grouped_study, study_of
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def trial_of(study, folder, seed=0):
+    design_trial(study, 3, seed, folder)
+    return load_trial(folder, study)
+
+
+def diagnosis_of(study, folder):
+    design_trial(study, 3, 0, folder)
+    return Diagnosis.model_validate_json((folder / DIAGNOSIS_FILE).read_text())
+
+
+def test_molecules_are_hidden_where_zeros_come_from_sampling(tmp_path):
+    study = planted_study()
+    counts, shown = study.counts.toarray(), trial_of(study, tmp_path).study.counts.toarray()[:, : len(study.genes)]
+    assert (shown <= counts).all()
+    assert shown.sum() / counts.sum() == pytest.approx(0.85, abs=0.01)
+    assert shown[counts > 20].all()
+
+
+def test_entries_are_hidden_where_there_are_dropouts(tmp_path):
+    study = planted_study(dropouts=True)
+    counts, shown = study.counts.toarray(), trial_of(study, tmp_path).study.counts.toarray()[:, : len(study.genes)]
+    assert ((shown == counts) | (shown == 0)).all()
+    assert np.mean(shown[counts > 0] == 0) == pytest.approx(0.1, abs=0.01)
+
+
+def test_methods_get_aligned_inputs_and_no_answers(tmp_path):
+    study = grouped_study()
+    network = sparse.csr_array(np.add.outer(np.arange(120.0), np.arange(120.0)))
+    trial = trial_of(replace(study, network=network, times=np.arange(60.0)), tmp_path)
+    shown, sources = trial.study, [*range(120), *trial.marking.decoys]
+    assert (shown.labels, shown.times, shown.truth) == (None, None, None)
+    assert shown.counts.shape == (60, len(set(shown.genes))) == (60, 140)
+    assert np.array_equal(shown.bulk.values, study.bulk.values[:, sources])
+    assert np.array_equal(shown.network.toarray(), np.add.outer(sources, sources))
+    assert np.array_equal(shown.methylation, study.methylation)
+
+
+def test_the_truth_is_never_read_and_the_seed_fixes_the_trial(tmp_path):
+    study = replace(planted_study(), truth=BlockMatrix((240, 400), lambda genes: pytest.fail("read the truth")))
+    first, again, other = (trial_of(study, tmp_path, seed) for seed in (1, 1, 2))
+    assert np.array_equal(first.marking.targets, again.marking.targets)
+    assert np.array_equal(first.study.counts.toarray(), again.study.counts.toarray())
+    assert not np.array_equal(first.study.counts.toarray(), other.study.counts.toarray())
+
+
+@pytest.mark.parametrize("kind", KINDS_OF_DATA)
+def test_a_sample_of_cells_and_genes_gives_the_same_score_and_keeps_rare_groups(tmp_path, monkeypatch, kind):
+    study = planted_study(sizes=(300, 280, 8), **KINDS_OF_DATA[kind])
+    raw, scores = BlockMatrix.of(study.counts), []
+    for _ in ("whole", "sampled"):
+        trial = trial_of(study, tmp_path)
+        marks = assess(trial, BlockMatrix.of(trial.study.counts), study, raw)
+        scores.append(np.sqrt(np.mean(marks.cell_errors)))
+        monkeypatch.setattr(trials, "MAX_CELLS", 200)
+        monkeypatch.setattr(trials, "SCORED_ENTRIES", 200 * 150)
+    assert len(trial.study.cells) == 200
+    assert len(trial.marking.scored_genes) < 200
+    assert np.sum(study.labels[trial.marking.cells] == "group2") == 8
+    assert scores[1] == pytest.approx(scores[0], rel=0.1)
+
+
+@pytest.mark.parametrize("shape", [(19, 100), (100, 19), (1, 1)])
+def test_too_little_data_is_refused(tmp_path, shape):
+    with pytest.raises(NotApplicable, match="at least 20 cells and 20 genes"):
+        design_trial(study_of(np.ones(shape)), 2, 0, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        np.ones((20, 20)),
+        np.eye(25),
+        np.eye(25) * 1e-6 + 1e-7,
+        np.random.default_rng(0).poisson(1e7, (20, 20)) * np.tri(20),
+        np.random.default_rng(0).poisson(0.05, (40, 200)) + np.eye(40, 200),
+    ],
+    ids=["constant", "one count a cell", "tiny", "huge", "shallow"],
+)
+def test_odd_data_get_a_verdict(tmp_path, counts):
+    judged = Judged(study_of(counts), tmp_path, ["zeros", "rescaled"])
+    assert not judged.verdict("zeros", "rescaled").impute
+
+
+@pytest.mark.parametrize("dropouts", [False, True])
+def test_the_excess_of_zeros_is_measured(tmp_path, dropouts):
+    study = planted_study(dropouts=dropouts)
+    lost = np.mean((study.counts.toarray() == 0) & (study.truth.dense() > 0)) if dropouts else 0
+    diagnosis = diagnosis_of(study, tmp_path)
+    assert (diagnosis.kind, diagnosis.has_dropouts, diagnosis.has_structure) == (Kind.UMI, dropouts, True)
+    assert diagnosis.excess_zeros == pytest.approx(lost, abs=0.04)
+
+
+@pytest.mark.parametrize("settings", [{"effect": 2.5}, {"dispersion": 1.5}], ids=["genes on and off", "bursts"])
+def test_real_variation_is_not_taken_for_dropouts(tmp_path, settings):
+    assert not diagnosis_of(planted_study(**settings), tmp_path).has_dropouts
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_weak_structure_is_told_from_none(tmp_path, seed):
+    found = [diagnosis_of(planted_study(effect=effect, seed=seed), tmp_path).has_structure for effect in (0, 0.2)]
+    assert found == [False, True]
+
+
+def test_reads_and_normalised_values_are_not_split_into_molecules(tmp_path):
+    study = planted_study()
+    reads = study.counts.copy()
+    reads.data = np.random.default_rng(0).poisson(np.random.default_rng(1).gamma(reads.data, 30)).astype(np.float32)
+    for counts, kind in [(reads, Kind.READS), (NORMALISED.apply(study.counts), Kind.NOT_COUNTS)]:
+        diagnosis = diagnosis_of(replace(study, counts=counts), tmp_path)
+        assert (diagnosis.kind, diagnosis.protocol) == (kind, Protocol.ENTRIES)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("chu-h1-dec", Kind.READS), ("chu-time", Kind.READS), ("cellbench-celseq2", Kind.UMI)]
+)
+def test_real_data_are_recognised(tmp_path, name, kind):
+    shared(f"data/{name}")
+    diagnosis = diagnosis_of(load(name), tmp_path)
+    assert (diagnosis.kind, diagnosis.has_dropouts, diagnosis.has_structure) == (kind, kind is Kind.READS, True)
+
+
+def test_deciding_imports_nothing_heavy():
+    code = "import sys, scimc.analysis.verdict.decide; print(*{'torch', 'numba', 'sklearn'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split() == []

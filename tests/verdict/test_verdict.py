@@ -1,0 +1,119 @@
+"""The whole verdict, on planted methods whose worth is known."""
+
+from dataclasses import replace
+
+import pytest
+
+from scimc.analysis.verdict.models import Protocol, Purpose, Verdict
+from scimc.errors import NotApplicable
+from tests.support.planted import KINDS_OF_DATA, PLANTED, Judged, planted_study
+
+USELESS = ("average", "zeros", "rescaled")
+
+
+@pytest.fixture(scope="module", params=KINDS_OF_DATA)
+def judged(request, tmp_path_factory):
+    study = planted_study(**KINDS_OF_DATA[request.param])
+    return Judged(study, tmp_path_factory.mktemp("trial"), PLANTED)
+
+
+def entry_of(verdict, method):
+    return verdict.scores[verdict.ranking.index(method)]
+
+
+def harms_done(verdict, method):
+    return {harm.id for harm in entry_of(verdict, method).harms if harm.harmful}
+
+
+def test_a_method_that_knows_the_groups_wins_and_is_recommended(judged):
+    verdict = judged.verdict("groups", *USELESS)
+    assert verdict.ranking[0] == verdict.recommended == "groups"
+    assert verdict.impute
+    assert verdict.headline.startswith("Impute with Groups for viewing expression")
+    assert entry_of(verdict, "groups").high < entry_of(verdict, "raw").low
+    assert Verdict.model_validate_json(verdict.model_dump_json()) == verdict
+
+
+@pytest.mark.parametrize("method", USELESS)
+def test_a_useless_method_never_wins(judged, method):
+    verdict = judged.verdict(method)
+    assert verdict.ranking == ["raw", method]
+    assert (verdict.impute, verdict.recommended) == (False, "raw")
+    assert verdict.headline.startswith("Do not impute")
+    assert {item.method for item in verdict.advice} == {"raw"}
+
+
+def test_rescaling_ties_with_raw_and_zeros_are_worse(judged):
+    verdict = judged.verdict(*USELESS)
+    rescaled, raw = entry_of(verdict, "rescaled"), entry_of(verdict, "raw")
+    assert rescaled.rank == raw.rank == 1
+    assert rescaled.score == pytest.approx(raw.score, rel=1e-4)
+    assert not rescaled.worse_than_raw
+    assert not harms_done(verdict, "rescaled")
+    assert entry_of(verdict, "zeros").worse_than_raw
+    assert any("Zeros" in warning for warning in verdict.warnings)
+
+
+@pytest.mark.parametrize(
+    ("method", "harms"),
+    [
+        ("groups", {"false_genes", "false_correlations"}),
+        ("average", {"marker_leak", "variance_lost", "absorbed"}),
+        ("blend", {"marker_leak", "variance_lost"}),
+        ("merge", {"absorbed"}),
+    ],
+)
+def test_planted_harm_is_found(judged, method, harms):
+    assert harms <= harms_done(judged.verdict(method), method)
+
+
+def test_no_method_is_advised_for_a_purpose_that_it_harms(judged):
+    verdict = judged.verdict(*PLANTED)
+    assert not harms_done(verdict, "groups") & {"marker_leak", "absorbed"}
+    assert [item.purpose for item in verdict.advice] == list(Purpose)
+    for item in verdict.advice:
+        assert not any(harm.harmful and item.purpose in harm.purposes for harm in entry_of(verdict, item.method).harms)
+    assert verdict.advice[2].method != "groups"
+    assert "Do not use Groups's result for testing genes" in verdict.warnings[0]
+
+
+def test_the_score_estimates_the_true_error(judged):
+    verdict = judged.verdict(*PLANTED)
+    methods = ["raw", "groups", "blend", "merge", "zeros"]
+    true_errors = [judged.true_error(method) for method in methods]
+    assert [entry_of(verdict, method).score for method in methods] == pytest.approx(true_errors, abs=0.12)
+
+
+def test_harm_is_found_without_labels(tmp_path):
+    study = planted_study()
+    judged = Judged(replace(study, labels=None), tmp_path, ["groups", "average"], study.labels)
+    verdict = judged.verdict("groups", "average")
+    assert "false_genes" in harms_done(verdict, "groups")
+    assert {"marker_leak", "absorbed"} <= harms_done(verdict, "average")
+    assert "estimated cluster" in entry_of(verdict, "average").harms[-1].sentence
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("dropouts", [False, True])
+def test_nothing_is_recommended_on_structureless_counts(tmp_path, dropouts, labelled):
+    study = planted_study(effect=0, dropouts=dropouts)
+    methods = ["groups", "blend", *USELESS]
+    verdict = Judged(study if labelled else replace(study, labels=None), tmp_path, methods, study.labels).verdict(
+        *methods
+    )
+    assert entry_of(verdict, "groups").score < entry_of(verdict, "raw").score
+    assert verdict.ranking[0] not in USELESS
+    assert verdict.ranking.index("raw") < verdict.ranking.index("average")
+    assert not verdict.impute
+    assert {item.method for item in verdict.advice} == {"raw"}
+
+
+def test_the_protocol_follows_the_diagnosis(judged):
+    diagnosis = judged.verdict().diagnosis
+    assert diagnosis.protocol is (Protocol.ENTRIES if diagnosis.has_dropouts else Protocol.MOLECULES)
+
+
+def test_unranked_matrices_are_listed_and_raw_is_needed(judged):
+    assert judged.verdict(unranked={"mine": "It cannot be re-run."}).unranked == {"mine": "It cannot be re-run."}
+    with pytest.raises(NotApplicable, match="raw counts"):
+        judged.verdict(raw=False)
