@@ -242,6 +242,6 @@ def _columns(header: list[str], body: Rows, places: Array, left_out: set[int]) -
 def _no_match(names: Sequence[str], cells: list[str], n_matched: int, noun: str) -> Refusal:
     extent = f"Only {n_matched:,} of its {len(names):,} names match" if n_matched else "None of its names match"
     return Refusal(
-        f"{extent} the matrix's cells: it has names like {quoted(names[len(names) // 2])}, and the matrix has names like "
-        f"{quoted(cells[0])}. Send the {noun}s of these cells, or check the matrix's orientation."
+        f"{extent} the matrix's cells: it has names like {quoted(names[len(names) // 2])}, and the matrix has "
+        f"names like {quoted(cells[0])}. Send the {noun}s of these cells, or check the matrix's orientation."
     )

@@ -1,5 +1,6 @@
 """The other matrices of a study, lined up with its genes and cells by name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +47,7 @@ class Reference:
     def read(self, path: Path, upload: Upload) -> Expression:
         table = read_table(path, upload)
 
-        def clue(names: list[str]) -> float:
+        def clue(names: Sequence[str]) -> float:
             return sum(self._sides.get(name.upper(), 0) for name in names) / max(len(names), 1)
 
         other = interpret(table, None, clue)
@@ -76,8 +77,8 @@ def read_truth(path: Path, upload: Upload, reference: Reference) -> tuple[BlockM
     for places, names, noun in ((cells, reference.cells, "cell"), (genes, reference.genes, "gene")):
         if lacking := _lacking(places, names):
             raise Refusal(
-                f"It lacks {counted(len(lacking), noun)} of the matrix: {listed(lacking, 3)}. Errors can be measured only "
-                "against a truth that has them all, so add them, or remove them from the matrix."
+                f"It lacks {counted(len(lacking), noun)} of the matrix: {listed(lacking, 3)}. Errors can be measured "
+                "only against a truth that has them all, so add them, or remove them from the matrix."
             )
     by_gene = sparse.csr_array(truth.values)
     base = _base_beside(by_gene, cells, genes, reference, truth.notes)
@@ -145,8 +146,8 @@ def read_methylation(path: Path, upload: Upload, reference: Reference) -> tuple[
 def _by_position(ours: Names, theirs: list[str], noun: str, notes: list[str]) -> Array:
     if len(theirs) not in (len(ours.names), len(ours.kept)):
         raise Refusal(
-            f"It has {counted(len(theirs), noun)} and the matrix has {len(ours.names):,}, and there are no names to match "
-            "them by. Give both files their names."
+            f"It has {counted(len(theirs), noun)} and the matrix has {len(ours.names):,}, and there are no names to "
+            "match them by. Give both files their names."
         )
     notes.append(f"There are no names to match {noun}s by, so they were taken by position.")
     return ours.kept if len(theirs) == len(ours.names) else np.arange(len(theirs))

@@ -7,7 +7,6 @@ cells that were set aside back in their places.
 import io
 import json
 import math
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ import orjson
 from isal import isal_zlib
 from scipy import sparse
 
+from scimc.archives import zipped
 from scimc.arrays import Array, spans
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.spreadsheet import csv_field, table_csv
@@ -24,6 +24,7 @@ from scimc.matrices.store import AsRead, Contents, load_contents
 from scimc.matrices.units import LOG_NORMALISED
 
 BLOCK_ENTRIES = 1_000_000
+TEXT_SWELLING = 5  # a block takes this many times more memory on its way to text
 MIN_CELLS_OF_A_GENE = 2
 GZIP_FRAMING = 31
 
@@ -82,17 +83,17 @@ def mtx_chunks(folder: Path, matrix: BlockMatrix, provenance: dict[str, Any]) ->
     }
     if contents.labels is not None:
         members["labels.csv"] = [table_csv(("cell", "label"), zip(cells, contents.labels, strict=True)).encode()]
-    return _zipped(members)
+    return zipped(members.items(), compression_level=0)
 
 
-def _gene_spans(contents: Contents) -> list[slice]:
-    return spans(len(contents.genes.names), BLOCK_ENTRIES // len(contents.cells.names))
+def _gene_spans(contents: Contents, swelling: int = TEXT_SWELLING) -> list[slice]:
+    return spans(len(contents.genes.names), BLOCK_ENTRIES // swelling // len(contents.cells.names))
 
 
-def _restored(contents: Contents, matrix: BlockMatrix) -> Iterator[Array]:
+def _restored(contents: Contents, matrix: BlockMatrix, swelling: int = TEXT_SWELLING) -> Iterator[Array]:
     """A result in blocks of genes by cells, in the shape and on the scale of the input."""
     kept_genes, kept_cells, n_cells = contents.genes.kept, contents.cells.kept, len(contents.cells.names)
-    for span in _gene_spans(contents):
+    for span in _gene_spans(contents, swelling):
         first, stop = np.searchsorted(kept_genes, (span.start, span.stop)).tolist()
         block = np.zeros((span.stop - span.start, n_cells), np.float32)
         if first < stop:
@@ -107,7 +108,8 @@ def _as_read(folder: Path, contents: Contents, genes: Array | None = None) -> It
     wanted = np.zeros(len(contents.genes.names), bool)
     wanted[contents.genes.kept if genes is None else genes] = True
     for span in _gene_spans(contents):
-        block = stored.genes(span)[wanted[span]].toarray()
+        # As float32, a value would be written with only the digits that tell it from its neighbours.
+        block = stored.genes(span)[wanted[span]].astype(np.float64).toarray()
         yield block[:, cells] if contents.cells.set_aside else block
 
 
@@ -131,8 +133,8 @@ def _h5ad(folder: Path, dense: dict[str, BlockMatrix], provenance: dict[str, Any
     from scimc.matrices.h5ad_stream import stream_h5ad
 
     contents = load_contents(folder)
-    blocks = {path: _restored(contents, matrix) for path, matrix in dense.items()}
-    return stream_h5ad(folder, contents, blocks, _gene_spans(contents), json.dumps(provenance, default=str))
+    blocks = {path: _restored(contents, matrix, swelling=1) for path, matrix in dense.items()}
+    return stream_h5ad(folder, contents, blocks, _gene_spans(contents, swelling=1), json.dumps(provenance, default=str))
 
 
 def _matrix_market(contents: Contents, matrix: BlockMatrix) -> Iterator[bytes]:
@@ -156,31 +158,3 @@ def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         yield compressor.compress(chunk) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
     yield compressor.flush()
-
-
-class _Outbox(io.RawIOBase):
-    """A file that cannot seek, so that zipfile writes strictly forwards."""
-
-    def __init__(self) -> None:
-        self.written: list[bytes] = []
-
-    def write(self, chunk: Any) -> int:
-        self.written.append(bytes(chunk))
-        return len(chunk)
-
-    def drain(self) -> bytes:
-        drained, self.written = b"".join(self.written), []
-        return drained
-
-
-def _zipped(members: dict[str, Iterable[bytes]]) -> Iterator[bytes]:
-    outbox = _Outbox()
-    # Some unzippers need deflate's framing to find the end of a member whose size follows it.
-    with zipfile.ZipFile(outbox, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
-        for name, chunks in members.items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                for chunk in chunks:
-                    member.write(chunk)
-                    if ready := outbox.drain():
-                        yield ready
-    yield outbox.drain()

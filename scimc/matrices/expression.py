@@ -85,7 +85,7 @@ def interpret(table: Table, orientation: Orientation | None, clue: Clue) -> Expr
         values = transposed.T
     if not min(values.shape):
         raise Refusal("It has no data: no genes or no cells are left. " + " ".join(notes))
-    gene_names, var = _gene_names(genes, values.shape[0], notes)
+    gene_names, var = _gene_names(genes, values.shape[0], table.orientation is None, notes)
     cell_names = _completed(
         [without_alignment_path(name) for name in cells.names or []], values.shape[1], "cell", notes
     )
@@ -177,17 +177,18 @@ def _set_aside(
     )
 
 
-def _gene_names(axis: Axis, length: int, notes: list[str]) -> tuple[list[str], dict[str, Column]]:
+def _gene_names(axis: Axis, length: int, is_table: bool, notes: list[str]) -> tuple[list[str], dict[str, Column]]:
     names, annotations = axis.names or [], dict(axis.annotations)
     if 2 * sum(bool(vocabulary.IDENTIFIER.fullmatch(name)) for name in names) > length and (symbols := _symbols(axis)):
         annotations[axis.title or "gene_id"] = Column.of_texts(names)
-        # In a column of symbols, many NA stand for "none", but one alone may be the gene of that name.
-        absent = {"", "-"} | {text for text in repeated(symbols) if vocabulary.is_missing(text)}
+        # R writes NA for a gene without a symbol. Beside a blank or a nan it is not such a mark, but a gene.
+        marks = set(filter(vocabulary.is_missing, symbols))
+        absent = {"", "-"} | (marks if is_table and len(marks) == 1 else marks & set(repeated(symbols)))
         names = [name if symbol in absent else symbol for name, symbol in zip(names, symbols, strict=True)]
     if dates := list(dict.fromkeys(name for name in names if vocabulary.DATE.fullmatch(name))):
         notes.append(
-            f"Some gene names look like dates, as Excel makes of MARCH1 or SEPT7: {listed(dates)}. They are kept as they "
-            "are, since the symbols cannot be restored safely."
+            f"Some gene names look like dates, as Excel makes of MARCH1 or SEPT7: {listed(dates)}. They are kept as "
+            "they are, since the symbols cannot be restored safely."
         )
     return _completed(names, length, "gene", notes), annotations
 

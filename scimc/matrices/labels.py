@@ -10,6 +10,7 @@ from scimc.arrays import Array
 from scimc.errors import Refusal
 from scimc.matrices import vocabulary
 from scimc.matrices.column import Column
+from scimc.matrices.formats.numbers import is_number
 from scimc.matrices.vocabulary import is_missing
 from scimc.matrices.wording import counted, listed, quoted
 
@@ -54,10 +55,11 @@ def choose_labels(own: dict[str, Column], from_file: dict[str, Column] | None, w
             title for title in choices if from_file is not None or (ranks[title] is not None and _varies(texts[title]))
         ]
 
-        def unfitness(title: str) -> tuple[bool, float, bool, bool]:
+        def unfitness(title: str) -> tuple[bool, float, bool, bool, bool]:
             rank, groups = ranks[title], set(texts[title]) - {""}
             are_flags = {group.lower() for group in groups} <= {"true", "false"}
-            return len(groups) < 2, np.inf if rank is None else rank, are_flags, all(map(_is_numeric, groups))
+            is_design, are_numbers = title in vocabulary.DESIGN, all(map(is_number, groups))
+            return len(groups) < 2, np.inf if rank is None else rank, not is_design, are_flags, are_numbers
 
         wanted = min(eligible, key=unfitness, default=None)
         if wanted is None and from_file is not None:
@@ -126,7 +128,3 @@ def _could_be_groups(texts: list[str], is_alone: bool) -> bool:
 
 def _varies(texts: list[str]) -> bool:
     return len(set(texts) - {""}) > 1
-
-
-def _is_numeric(text: str) -> bool:
-    return text.replace(".", "").lstrip("-").isdigit()

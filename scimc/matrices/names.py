@@ -49,7 +49,7 @@ def match_cells(wanted: Sequence[str], offered: Sequence[str]) -> Array:
     if (places < 0).any():
         # Leaving the lane off must keep the names apart: AAAC says neither AAAC-1 nor AAAC-2.
         stems = _match(wanted, offered, (loose_cell_name,))
-        for place in np.flatnonzero((places < 0) & (stems >= 0) & ~np.isin(stems, places)):
+        for place in np.flatnonzero((places < 0) & (stems >= 0) & ~np.isin(stems, places)).tolist():
             one, other = sorted((_respelt_cell(wanted[place]), _respelt_cell(offered[stems[place]])), key=len)
             if other == f"{one}.1":
                 places[place] = stems[place]

@@ -1,7 +1,8 @@
 """A matrix as a file holds it, before anything is known about what its rows and columns are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -56,6 +57,9 @@ class Table:
                     raise Refusal(f"It is damaged: it has {found:,} names for {length:,} {noun}. Export it again.")
 
 
+Layers: TypeAlias = Mapping[str, Callable[[], Table]]  # each is read only if it is needed
+
+
 class SparseRows:
     """A sparse matrix that grows by blocks of rows, in float32 for as long as that loses nothing."""
 
@@ -82,7 +86,7 @@ class SparseRows:
     def matrix(self) -> Sparse:
         indptr = np.cumsum(np.concatenate(self.row_lengths))
         indptr = indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr
-        parts = np.frombuffer(self.data, self.dtype), np.frombuffer(self.indices, np.int32), indptr
+        parts: tuple[Array, ...] = np.frombuffer(self.data, self.dtype), np.frombuffer(self.indices, np.int32), indptr
         return sparse.csr_array(parts, shape=(len(indptr) - 1, self.n_columns))
 
 
@@ -141,9 +145,7 @@ def are_counts(values: Array) -> bool:
     return all(((block >= 0) & (block == np.rint(block))).all() for block in blocks)
 
 
-def choose_layer(
-    upload: Upload, layers: dict[str, Callable[[], Table]], noun: str, also: Sequence[str] = (), by_name: bool = True
-) -> Table:
+def choose_layer(upload: Upload, layers: Layers, noun: str, also: Sequence[str] = (), by_name: bool = True) -> Table:
     """The user's choice, or else the first layer of whole numbers.
 
     Those named in `also` are read only when asked for. With `by_name`, those named like counts are tried first.
@@ -165,7 +167,7 @@ def choose_layer(
     return replace(table, layer=wanted, layers=tuple(layers), notes=(*notes, *table.notes))
 
 
-def _best_layer(names: list[str], layers: dict[str, Callable[[], Table]], wants_counts: bool) -> tuple[str, Table]:
+def _best_layer(names: list[str], layers: Layers, wants_counts: bool) -> tuple[str, Table]:
     best: tuple[float, str, Table] | None = None
     for name in names:
         try:

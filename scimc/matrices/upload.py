@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -78,6 +79,14 @@ class Upload:
         """Call before making an array whose size the file merely claims."""
         self.check_unpacked_size(n_bytes)
         check_memory(n_bytes)
+
+    def check_zip(self, entries: list[zipfile.ZipInfo]) -> None:
+        self.check_unpacked_size(self.unpacked_bytes + sum(entry.file_size for entry in entries))
+        if any(entry.flag_bits & 1 for entry in entries):
+            raise Refusal("It is protected by a password. Send it without one.")
+        # zipfile unpacks the rarer methods without a bound, or not at all.
+        if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+            raise Refusal("It is damaged, or zipped by another method than Deflate. Zip it again, or use gzip.")
 
     def scratch_path(self) -> Path:
         return self.scratch / str(next(self._scratch_numbers))

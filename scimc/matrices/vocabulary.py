@@ -53,8 +53,8 @@ _LABELS_BY_PREFERENCE = (
     Titles("(active)?idents?"),
     Titles(r".*(cluster|leiden|louvain).*"),
     Titles(r".*snnres.*|(cell)?(groups?|class|types?|populations?|identity)(id|name)?"),
-    Titles("condition|treatment|genotype|mix(ture)?|stage|state|tissue"),
 )
+DESIGN = Titles("condition|treatment|genotype|mix(ture)?|stage|state|tissue")
 
 ANTIBODY = re.compile(r"(?i:totalseq)|^(ADT|HTO|CITE|Hashtag)[-_.:]|[-_.]ADT$")  # adt-1 is a gene of worms
 _MONTH = "(Jan|Feb|Mar|Mrz|Apr|May|Jun|Jul|Aug|Sep|Oct|Okt|Nov|Dec|Dez)"

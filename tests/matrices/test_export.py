@@ -24,7 +24,7 @@ WITH_ZEROS = Named.parse((MESSY / "all_zero_genes_and_cells.csv").read_bytes())
 PROVENANCE = {"method": "halved", "seed": 0}
 
 
-@pytest.fixture(autouse=True, params=[100, 10**6], ids=["many blocks", "one block"])
+@pytest.fixture(autouse=True, params=[500, 10**6], ids=["many blocks", "one block"])
 def block_size(request, monkeypatch):
     monkeypatch.setattr(export, "BLOCK_ENTRIES", request.param)
 

@@ -40,6 +40,7 @@ SAME = {
     "comment in the middle": text_of([*ROWS[:9], ["# second plate"], *ROWS[9:]]),
     "title with numbers": "Table 2, 2019, 30\nCells:,30\n\n" + CLEAN.text(),
     "title of two lines": '"Counts,\nafter QC",,\n' + CLEAN.text(),
+    "a stray quote in the title": '"Counts\n' + CLEAN.text(),
     "many comments": "# a, b, c\n" * 300 + CLEAN.text("\t"),
     "footnote": CLEAN.text() + "\nSource: our sequencing core\n",
     "GEO series matrix": text_of(
@@ -74,6 +75,7 @@ SAME = {
     "annotations at the end": text_of(
         with_columns(ROWS, 31, ["gene_length", *range(500, 540)], ["note", *["a b"] * 40])
     ),
+    "a tally under a title": "Counts\n" + text_of([*ROWS, ["__ambiguous", *[1] * 30]], " "),
     "numbered chromosomes": text_of(with_columns(ROWS, 1, ["chr", *["1"] * 39, "X"])),
     "featureCounts as CSV": text_of(with_columns(ROWS, 1, ["Start", *["1;22;333;4444"] * 40], ["Length", *[9] * 40])),
     "totals": text_of(with_columns([*ROWS, ["Total", *[7] * 30]], 31, ["Sum", *[5] * 41])),
@@ -115,6 +117,7 @@ REFUSED = {
     "a lost cell name": (text_of([HEADER[:-1], *BODY]), "header.*30 fields"),
     "a repeated header": (text_of([*ROWS, *ROWS]), "Line 42"),
     "cut short": (CLEAN.text()[:-20], "Line 41.*cut short"),
+    "cut after a name": (CLEAN.text().replace(",", ", ") + "GENE, ", "Line 42"),
     "two decimal marks": (text_of([*changed(2, 2, "0.5"), ["last", *["0,5"] * 30]], "\t"), "Line 42"),
     "only zeros": (CLEAN.with_values(0 * CLEAN.values).text(), "every value is zero"),
     "labels as the matrix": (text_of(LABELS.items()), "no data"),
@@ -196,6 +199,29 @@ def test_repeated_names_stay_apart_from_names_that_are_taken(tmp_path):
     assert (result.study.genes, result.study.cells) == (["TBCE", "TBCE-2", "TBCE-1"], ["a", "b", "a-1"])
     assert "Duplicate cell names" in result.notes
     assert "same values as an earlier cell" in result.notes
+
+
+def test_na_beside_an_identifier_is_a_missing_symbol_unless_something_else_is(tmp_path):
+    def genes(*symbols):
+        rows = [(identifier, symbol, 1, 2) for identifier, symbol in zip(IDS, symbols, strict=False)]
+        return read(tmp_path, text_of([("id", "symbol", "a", "b"), *rows])).study.genes
+
+    assert genes("Actb", "NA", "Cd4") == ["Actb", IDS[1], "Cd4"]
+    assert genes("Actb", "NA", "") == ["Actb", "NA", IDS[2]]
+
+
+@pytest.mark.parametrize("gene", ["GC", "IDS", "adt-1", "Gen", "#NAME?"])
+def test_a_gene_that_is_named_like_something_else_is_kept(tmp_path, gene):
+    for genes in ([gene, *CLEAN.genes[1:]], [*CLEAN.genes[:-1], gene])[gene == "Gen" :]:
+        matrix = Named(genes, CLEAN.cells, CLEAN.values)
+        for text in (matrix.text(), transposed_text(matrix)):
+            read(tmp_path, text).matrix.assert_equals(matrix)
+
+
+def test_values_keep_their_digits(tmp_path):
+    for value in (100_000.125, 1234.56789):
+        matrix = CLEAN.with_values(np.where(CLEAN.values == 100_000, value, CLEAN.values))
+        read(tmp_path, matrix.text()).matrix.assert_equals(matrix)
 
 
 def test_the_summary_shows_what_was_understood(tmp_path):

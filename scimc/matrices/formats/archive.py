@@ -84,15 +84,13 @@ def _files(path: Path, upload: Upload) -> Iterator[tuple[str, Path]]:
         for count, name in enumerate(filter(_is_visible, names)):
             check_count(count)
             if (path / name).is_file():
-                yield name, path / name
+                yield _printable(name), path / name
     elif detection.identify(path, upload)[0] == "zip":
         with zipfile.ZipFile(path) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir() and _is_visible(entry.filename)]
             check_count(len(entries))
-            upload.check_unpacked_size(upload.unpacked_bytes + sum(entry.file_size for entry in entries))
+            upload.check_zip(entries)
             for entry in entries:
-                if entry.flag_bits & 1:
-                    raise Refusal("It is protected by a password. Send it without one.")
                 with archive.open(entry) as stream:
                     yield entry.filename, upload.unpack(stream)
     else:
@@ -104,8 +102,8 @@ def _files(path: Path, upload: Upload) -> Iterator[tuple[str, Path]]:
                     upload.check_unpacked_size(upload.unpacked_bytes + member.size)
                     yield _printable(member.name), upload.unpack(tar.extractfile(member))  # type: ignore[arg-type]
             # tarfile takes a file that stops between two members for whole.
-            tar.fileobj.seek(tar.offset)  # type: ignore[union-attr]
-            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # type: ignore[union-attr]
+            tar.fileobj.seek(tar.offset)
+            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise EOFError
 
 

@@ -126,12 +126,8 @@ class _Body:
             return None
         if not self.texts and len(filled) == 1 and vocabulary.titles_names(filled[0]):
             return None  # under a header of several rows, pandas gives the title of the row names a row of its own
-        if (
-            self.texts
-            and len(filled) < max(width / 2, 2)
-            and " " in line.text.strip(self.separator)
-            and not is_number(filled[-1])
-        ):
+        is_sentence = " " in filled[0] or (self.separator == " " and len(filled) > 1)
+        if self.texts and is_sentence and len(filled) < max(width / 2, 2) and not any(map(is_number, filled[1:])):
             self.footer.append(line)
             return None
         if not is_row and not (len(fields) == width - 1 and self._lacks_title(fields)):
@@ -189,8 +185,8 @@ class _Body:
                 if values[field] is None:
                     place = quoted(self.layout.header[column]) if self.layout.header else column + 1
                     raise Refusal(
-                        f"Line {line.number} ({self._name(line)}) has {quoted(field)} in column {place}, which is not a "
-                        "number as the rest of the file writes them. Correct or remove it."
+                        f"Line {line.number} ({self._name(line)}) has {quoted(field)} in column {place}, which is "
+                        "not a number as the rest of the file writes them. Correct or remove it."
                     )
         return np.array([[values[field] for field in row] for row in rows], np.float64)
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from scimc.errors import Refusal
@@ -11,6 +12,7 @@ from scimc.errors import Refusal
 SEPARATORS = "\t;,| "
 MAX_LINES_OF_A_FIELD = 10
 _OPEN_FIELD = re.compile(r'(^|[\t;,|])"([^"]|""){0,1000}+$')
+_CLOSED_FIELD = re.compile(r'([^"]|"")*+"([\t;,|]|$)')
 _BLANK = re.compile(r'[\s,;|"]*')
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?')
 
@@ -21,23 +23,25 @@ class Line(NamedTuple):
 
 
 def filled_lines(lines: Iterable[str], at_most: int) -> Iterator[Line]:
-    numbered = enumerate(lines, 1)
-    for number, text in numbered:
-        if number > at_most:
-            raise Refusal(
-                f"It has more lines than the limit of {at_most:,}, which follows from those on cells and genes."
-            )
-        if not _BLANK.fullmatch(text) and (number > 1 or not _SEPARATOR_HINT.fullmatch(text)):
-            yield Line(number, _with_continuation(text, numbered) if '"' in text else text)
+    for line in _records(enumerate(lines, 1)):
+        if line.number > at_most:
+            raise Refusal(f"It has more lines than the limit of {at_most:,}. Filter it first.")
+        if not _BLANK.fullmatch(line.text) and (line.number > 1 or not _SEPARATOR_HINT.fullmatch(line.text)):
+            yield line
 
 
-def _with_continuation(text: str, following: Iterator[tuple[int, str]]) -> str:
-    """A quoted field can hold line breaks, as a spreadsheet's cell can. They become spaces."""
-    for _ in range(MAX_LINES_OF_A_FIELD):
-        if not text.count('"') % 2 or not _OPEN_FIELD.search(text):
-            break
-        text += " " + next(following, (0, ""))[1]
-    return text
+def _records(lines: Iterator[tuple[int, str]]) -> Iterator[Line]:
+    """A quoted field can hold line breaks, as a spreadsheet's cell can, and they become spaces."""
+    ahead: list[tuple[int, str]] = []
+    while line := ahead.pop(0) if ahead else next(lines, None):
+        number, text = line
+        if '"' in text and text.count('"') % 2 and _OPEN_FIELD.search(text):
+            ahead += islice(lines, MAX_LINES_OF_A_FIELD - len(ahead))
+            closing = next((place for place, (_, other) in enumerate(ahead) if '"' in other), None)
+            if closing is not None and _CLOSED_FIELD.match(ahead[closing][1]):  # or else the quote is a stray one
+                text = " ".join([text, *(other for _, other in ahead[: closing + 1])])
+                del ahead[: closing + 1]
+        yield Line(number, text)
 
 
 def split(text: str, separator: str) -> list[str]:

@@ -40,7 +40,7 @@ def column_of(values: Array) -> Column:
 def read_columns(group: h5py.Group, upload: Upload, length: int) -> dict[str, Column]:
     """Those of a group's datasets that have one entry for each gene, or for each cell."""
     return {
-        title: column_of(read_array(dataset, upload, length))
+        texts_of([title])[0]: column_of(read_array(dataset, upload, length))
         for title, dataset in group.items()
         if isinstance(dataset, h5py.Dataset) and dataset.shape == (length,)
     }

@@ -155,7 +155,7 @@ def _aligned_header(header: list[str], data: list[list[str]], line_number: int) 
 def _text_columns(header: list[str] | None, data: list[list[str]], width: int) -> list[int]:
     edges = [column for column in range(width) if min(column, width - 1 - column) < EDGE_COLUMNS]
     data = [row for row in data if row[0] not in vocabulary.CELL_ANNOTATION] or data
-    found = []
+    found: list[int] = []
     for column in edges:
         title = header[column] if header else ""
         fields = [row[column] for row in data if not is_missing(row[column])]

@@ -68,7 +68,7 @@ class Notation:
             example = marked[mark][0]
             self.notes.append(
                 f"Numbers such as {quoted(example)} were read with {quoted(mark)} as the "
-                f"{'thousands separator' if is_grouping else 'decimal mark'}. If that is wrong, export them unformatted."
+                f"{'thousands separator' if is_grouping else 'decimal mark'}. If not, export them unformatted."
             )
 
     def value(self, field: str) -> float | None:

@@ -12,11 +12,20 @@ from scipy import sparse
 from scimc.arrays import Sparse
 from scimc.errors import Refusal
 from scimc.matrices.formats.r_values import RValue
-from scimc.matrices.table import Axis, NoMatrix, Table, choose_layer, compact, from_compressed, from_dense, named_axis
+from scimc.matrices.table import (
+    Axis,
+    Layers,
+    NoMatrix,
+    Table,
+    choose_layer,
+    compact,
+    from_compressed,
+    from_dense,
+    named_axis,
+)
 from scimc.matrices.upload import Upload, damage_refused
 from scimc.matrices.wording import listed
 
-Layers = dict[str, Callable[[], Table]]
 SEURAT_SLOTS = ("counts", "data")
 MAX_LIST_DEPTH = 2
 
@@ -180,7 +189,7 @@ def _seurat(seurat: RValue, upload: Upload) -> Layers:
     def table(load: Callable[[], Table]) -> Table:
         return _annotated(load(), Axis(None), cells, "Seurat object")
 
-    layers: Layers = {}
+    layers = {}
     for name, assay in seurat.attributes["assays"].named().items():
         for slot in SEURAT_SLOTS:
             if "layers" in assay.attributes:

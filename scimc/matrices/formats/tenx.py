@@ -95,8 +95,8 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, int], int]:
 def _entries(path: Path, upload: Upload, shape: tuple[int, int], n_entries: int) -> Sparse:
     """scipy's mmread is not used: it reads 2.5 as 2 under an "integer" banner, and "1x7" as 1."""
     damaged = Refusal(
-        f"Its matrix.mtx is damaged or truncated: it does not hold the {n_entries:,} entries that it declares. Download "
-        "or export it again."
+        f"Its matrix.mtx is damaged or truncated: it does not hold the {n_entries:,} entries that it declares. "
+        "Download or export it again."
     )
     places, values = [np.zeros((0, 2), np.int32)], [np.zeros(0, np.float32)]
     with upload.bytes_of(path) as stream:
@@ -134,7 +134,7 @@ def _axis(rows: list[list[str]], length: int, noun: str, usual_titles: tuple[str
     has_header = len(rows) == length + 1 and (vocabulary.titles_names(rows[0][0]) or len(rows[0]) < len(rows[-1]))
     if len(rows) - has_header != length:
         raise Refusal(
-            f"It lists {len(rows):,} {noun}, but its matrix.mtx has {length:,}. Send the three files of one run together."
+            f"It lists {len(rows):,} {noun}, but its matrix.mtx has {length:,}. Send the three files of one run."
         )
     width = len(rows[-1]) if rows else 1
     titles = [""] * (width - len(rows[0])) + rows[0] if has_header else list(usual_titles)

@@ -14,7 +14,7 @@ import openpyxl
 from scimc.errors import Refusal
 from scimc.matrices.formats import delimited
 from scimc.matrices.table import Table, choose_layer
-from scimc.matrices.upload import Upload, damage_refused
+from scimc.matrices.upload import Upload, check_memory, damage_refused
 
 MAX_ROWS = 1_048_576  # Excel's own
 MIN_SHARE_OF_LARGEST = 0.05
@@ -33,7 +33,9 @@ def sheets_as_text(path: Path, upload: Upload) -> dict[str, Path]:
     sheets = {}
     with damage_refused(), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
         with zipfile.ZipFile(file) as archive:
-            upload.check_unpacked_size(sum(entry.file_size for entry in archive.infolist()))
+            upload.check_zip(archive.infolist())
+            # Sheets are read row by row, but the other parts whole.
+            check_memory(sum(entry.file_size for entry in archive.infolist() if "/worksheets/" not in entry.filename))
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets:
             sheet.reset_dimensions()  # some programs declare them wrongly
             sheets[sheet.title] = upload.scratch_path()
