@@ -50,7 +50,7 @@ def strongest_first(test: Arrays) -> Array:
 
 
 def edger_of(matrix: BlockMatrix, n_first: int, dispersion: float | None = None) -> Arrays:
-    """Like every test here, it gives each gene's `p_values`, `fdr` and signed `changes`: log2 fold changes."""
+    """Like every test here, it gives each gene's `p_values`, `fdr` and log2 fold `changes`."""
     from scimc.analysis.differential.edger import exact_test
     from scimc.numerics.rank_tests import benjamini_hochberg
 
@@ -75,12 +75,15 @@ def edger_test(view: Evaluation) -> Arrays:
 
 @intermediate
 def wilcoxon_test(view: Evaluation) -> Arrays:
-    """On cells of equal totals. The `changes` are the AUC less a half."""
+    """On cells scaled to a total of 10,000. A pseudo-count of about 1 a group keeps the fold changes finite."""
     from scimc.numerics.rank_tests import benjamini_hochberg, wilcoxon_in_blocks
 
     cells, n_first = _compared(view)
-    p_values, auc = wilcoxon_in_blocks(_with_totals(view, cells, 1e4), slice(n_first), slice(n_first, None))
-    return {"changes": auc - 0.5, "p_values": p_values, "fdr": benjamini_hochberg(p_values)}
+    matrix, groups = _with_totals(view, cells, 1e4), (slice(n_first), slice(n_first, None))
+    p_values, auc = wilcoxon_in_blocks(matrix, *groups)
+    means = np.hstack([[block[group].mean(axis=0) for group in groups] for _, block in matrix.blocks()])
+    first, second = np.log2(means.astype(np.float64) + 2 / len(cells))
+    return {"changes": second - first, "p_values": p_values, "fdr": benjamini_hochberg(p_values), "auc": auc}
 
 
 @intermediate

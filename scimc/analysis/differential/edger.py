@@ -8,7 +8,7 @@ import numpy as np
 
 from scimc.analysis.differential.dispersion import DOUBLINGS, CountGrid, PooledLikelihood, shrunken_doublings
 from scimc.analysis.differential.negative_binomial import exact_p_values, fitted_rates, pseudo_counts
-from scimc.analysis.differential.tmm import evenly_spaced, tmm_factors
+from scimc.analysis.differential.tmm import tmm_factors
 from scimc.arrays import Array, spans
 from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
@@ -84,8 +84,9 @@ def _pieces(matrix: BlockMatrix) -> Iterator[tuple[slice, Array]]:
 def _common_dispersion(matrix: BlockMatrix, design: _Design, gene_totals: Array) -> float:
     by_total = np.argsort(gene_totals, kind="stable")
     informative = by_total[gene_totals[by_total] > MIN_GENE_TOTAL]
-    n_sampled = max(COMMON_ENTRIES // matrix.shape[0], MIN_COMMON_GENES)
-    sample = BlockMatrix.of(matrix.take(evenly_spaced(informative, n_sampled)))
+    n_sampled = min(max(COMMON_ENTRIES // matrix.shape[0], MIN_COMMON_GENES), len(informative))
+    middles = (2 * np.arange(n_sampled) + 1) * len(informative) // (2 * n_sampled)  # of equal stretches
+    sample = BlockMatrix.of(matrix.take(informative[middles]))
     dispersion = 0.01
     for _ in range(2):
         likelihood = PooledLikelihood()

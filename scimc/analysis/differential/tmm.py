@@ -7,38 +7,38 @@ import numpy as np
 from scimc.arrays import Array, spans
 from scimc.matrices.blocks import BlockMatrix
 
-# Each cell's values are needed side by side. Of a larger matrix, evenly spaced genes stand for the rest.
-HELD_ENTRIES = 32_000_000
-MIN_HELD_GENES = 1000
+# Each cell's values are needed side by side, so a larger matrix is read again for each batch of cells.
+HELD_ENTRIES = 100_000_000
 RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05
 
 
 def tmm_factors(matrix: BlockMatrix, expressed: Array) -> Array:
     """`expressed` lists the genes that are not all zero. The factors' geometric mean is 1."""
     totals = matrix.cell_totals
-    n_held = max(HELD_ENTRIES // len(totals), MIN_HELD_GENES)
-    reference = _reference_cell(matrix, evenly_spaced(expressed, n_held))
+    reference = _reference_cell(matrix, expressed)
     profile = np.concatenate([block[reference].copy() for _, block in matrix.blocks()])
-    genes = evenly_spaced(np.flatnonzero(profile), n_held)
+    genes = np.flatnonzero(profile)
     profile = profile[genes].astype(np.float64)
-    cells = zip(_cell_by_cell(matrix.take(genes)), totals, strict=True)
+    cells = zip(_cell_by_cell(matrix, genes), totals, strict=True)
     log_factors = np.array([_trimmed_log_ratio(cell, total, profile, totals[reference]) for cell, total in cells])
     return np.exp2(log_factors - log_factors.mean())
 
 
-def evenly_spaced(items: Array, at_most: int) -> Array:
-    """The middle item of each of `at_most` equal stretches."""
-    return items if len(items) <= at_most else items[(2 * np.arange(at_most) + 1) * len(items) // (2 * at_most)]
+def _cell_by_cell(matrix: BlockMatrix, genes: Array) -> Iterator[Array]:
+    for batch in spans(matrix.shape[0], HELD_ENTRIES // len(genes)):
+        held = _rows(matrix, batch).take(genes)
+        for cells in spans(len(held), 32):
+            yield from held[cells].copy(order="C")
+        del held  # before the next batch is read
 
 
-def _cell_by_cell(values: Array) -> Iterator[Array]:
-    for cells in spans(len(values), 32):
-        yield from np.ascontiguousarray(values[cells])
+def _rows(matrix: BlockMatrix, cells: slice) -> BlockMatrix:
+    return BlockMatrix((cells.stop - cells.start, matrix.shape[1]), lambda genes: matrix.read(genes)[cells])
 
 
 def _reference_cell(matrix: BlockMatrix, genes: Array) -> int:
     below, beyond = divmod(3 * (len(genes) - 1), 4)
-    around = np.array([np.sort(cell)[below : below + 2].tolist() for cell in _cell_by_cell(matrix.take(genes))])
+    around = np.array([np.sort(cell)[below : below + 2].tolist() for cell in _cell_by_cell(matrix, genes)])
     upper_quartiles = around @ [1 - beyond / 4, beyond / 4] / matrix.cell_totals
     if np.median(upper_quartiles) < 1e-20:
         return int(matrix.map(np.sqrt).cell_totals.argmax())

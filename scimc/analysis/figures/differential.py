@@ -36,6 +36,7 @@ from scimc.errors import NotApplicable
 
 REFERENCE = ""  # stands among the matrices' names, none of which is empty
 CALL_COLOURS = {-1: BLUE, 0: GREY, 1: VERMILION}
+HEADINGS = {"changes": "log2_fold_change", "p_values": "p_value", "fdr": "fdr"}
 SMALLEST_P = 1e-300
 VOLCANO_GRID = 150
 HEAT_GENES_A_SIDE, HEAT_CELLS_A_GROUP, HEAT_LIMIT = 12, 80, 2.5
@@ -91,16 +92,15 @@ def volcano(results: Results, selection: Selection) -> Plot:
     """Each gene's change against its significance; the dotted line is P = 0.05. Each panel has its own vertical scale,
     which ends at 300. Of genes that would hide one another, one is drawn.
     """
-    first, second = (plain(group, 14) for group in compared_groups(results.study, results.options))
-    return _volcanoes(results, selection, EDGER, f"log<sub>2</sub>({second} / {first})")
+    return _volcanoes(results, selection, EDGER)
 
 
 @figure("volcano-wilcoxon", "Volcano plots, Wilcoxon", Analysis.DIFFERENTIAL, available=has_groups, per_matrix=True)
 def wilcoxon_volcano(results: Results, selection: Selection) -> Plot:
-    """The same for the rank test. The AUC is the chance that a cell of the second group has more of the gene than a
-    cell of the first, so at either edge the groups do not overlap.
+    """The same for the rank test, with the ratio of the groups' means. Genes pile up along the top once the two groups
+    no longer overlap.
     """
-    return _volcanoes(results, selection, WILCOXON, "AUC - 0.5")
+    return _volcanoes(results, selection, WILCOXON)
 
 
 @figure("top-genes", "The genes that differ most", Analysis.DIFFERENTIAL, available=has_groups, per_matrix=True)
@@ -132,7 +132,7 @@ def top_genes(results: Results, selection: Selection) -> Plot:
         panel.add({"type": "heatmap", "z": compact(values, 3), "coloraxis": "coloraxis", "hoverinfo": "skip"})
         panel.line((len(first) - 0.5, None), (len(first) - 0.5, None), color=INK, dash="solid")
         names = {"autorange": "reversed", "showticklabels": row not in labelled_rows}
-        panel.axes(axis(ticks="", showline=False, **columns), axis() | style | rows | names)
+        panel.axes(axis(ticks="", showline=False) | columns, axis() | style | rows | names)
         labelled_rows.add(row)
     return grid.plot(coloraxis=colour_axis("z-score of ln(1 + normalised count)", -HEAT_LIMIT, HEAT_LIMIT, DIVERGING))
 
@@ -142,18 +142,17 @@ def gene_table(results: Results, name: str) -> tuple[Sequence[str], Iterable[Seq
     """Every gene by edgeR and by Wilcoxon's test, the most significant first, beside edgeR on the bulk or truth."""
     first, second = compared_groups(results.study, results.options)
     ranks = results.load(WILCOXON.own, name)
-    order, columns = strongest_first(ranks), {}
+    order = strongest_first(ranks)
+    columns: Arrays = {}
     with suppress(NotApplicable):
         own = results.load(EDGER.own, name)
         order = strongest_first(own)
-        columns |= {"log2_fold_change": own["changes"], "log2_cpm": own["log_cpm"], "dispersion": own["dispersions"]}
-        columns |= {"p_value": own["p_values"], "fdr": own["fdr"]}
-    columns |= {"wilcoxon_auc": ranks["changes"] + 0.5, "wilcoxon_p_value": ranks["p_values"]}
-    columns["wilcoxon_fdr"] = ranks["fdr"]
+        headings = HEADINGS | {"log_cpm": "log2_cpm", "dispersions": "dispersion"}
+        columns |= {heading: own[key] for key, heading in headings.items()}
+    columns |= {f"wilcoxon_{heading}": ranks[key] for key, heading in (HEADINGS | {"auc": "auc"}).items()}
     with suppress(NotApplicable):
         reference = results.load(EDGER.reference, name)
-        headings = {"changes": "log2_fold_change", "p_values": "p_value", "fdr": "fdr"}
-        columns |= {f"{reference['source']}_{heading}": reference[key] for key, heading in headings.items()}
+        columns |= {f"{reference['source']}_{heading}": reference[key] for key, heading in HEADINGS.items()}
     numbers = np.column_stack(list(columns.values()))
     rows = (
         [results.study.genes[gene], second, first, *(float(f"{x:.6g}") if x == x else None for x in numbers[gene])]
@@ -208,8 +207,10 @@ def _draw_counts(panel: Panel, counts: dict[int, list[int]], call_names: dict[in
             }
         )
     rows = {"tickvals": list(range(len(labels))), "ticktext": labels, "range": [len(labels) - 0.4, -0.6]}
-    names = axis(ticks="", showline=False, showticklabels=panel.starts_row, tickfont={"color": INK}, **rows)
-    panel.axes(axis("genes", rangemode="tozero"), names)
+    names = axis(
+        ticks="", ticklabelstandoff=6, showline=False, showticklabels=panel.starts_row, tickfont={"color": INK}
+    )
+    panel.axes(axis("genes", rangemode="tozero"), names | rows)
 
 
 def _with_footnote(plot: Plot, note: str) -> Plot:
@@ -222,12 +223,11 @@ def _with_footnote(plot: Plot, note: str) -> Plot:
     return plot
 
 
-def _volcanoes(results: Results, selection: Selection, test: GeneTest, change_title: str) -> Plot:
-    labels = _with_reference(results, selection.matrices)[0] if test is EDGER else results.names
-    names = list(labels) if test is EDGER else selection.matrices
-    grid, loaded = matrix_panels(
-        replace(results, names=labels), replace(selection, matrices=names), lambda name: _load(results, test, name)
-    )
+def _volcanoes(results: Results, selection: Selection, test: GeneTest) -> Plot:
+    labels, _ = _with_reference(results, selection.matrices)
+    results, selection = replace(results, names=labels), replace(selection, matrices=list(labels))
+    grid, loaded = matrix_panels(results, selection, lambda name: _load(results, test, name))
+    first, second = (plain(group, 14) for group in compared_groups(results.study, results.options))
     reach = 1.06 * max(np.nanmax(np.abs(found["changes"])) for _, _, found in loaded) or 1
     heights = [-np.log10(np.maximum(found["p_values"], SMALLEST_P)) for _, _, found in loaded]
     shown = [_visible(found, height, reach) for (_, _, found), height in zip(loaded, heights, strict=True)]
@@ -250,7 +250,7 @@ def _volcanoes(results: Results, selection: Selection, test: GeneTest, change_ti
             )
         panel.line((None, -np.log10(LEVEL)), (None, -np.log10(LEVEL)))
         panel.axes(
-            axis(change_title, range=[-reach, reach]),
+            axis(f"log<sub>2</sub>({second} / {first})", range=[-reach, reach]),
             axis("-log<sub>10</sub> P" if panel.starts_row else "", rangemode="tozero"),
         )
         down, _, up = call_counts(found)

@@ -72,12 +72,13 @@ def tscan_tree(results: Results, selection: Selection) -> Plot:
 @figure("principal-graph", "Principal graph", Analysis.TRAJECTORY, available=is_timed, per_matrix=True)
 def principal_graph(results: Results, selection: Selection) -> Plot:
     """A graph through the cells' UMAP, in the manner of Monocle 3. Pseudotime is the distance along it from the start,
-    which lies among the earliest cells; islands that it does not reach are drawn faint.
+    which lies among the earliest cells; dotted bridges join the islands that are most alike.
     """
     grid, loaded, kind = _panels(results, selection, GRAPH, below=26, gap=0.12)
     for panel, name, found in loaded:
         _draw_cells(panel, results, found, found["points"], kind)
         panel.add(_segments(found["nodes"], found["edges"], kind, color=INK, width=1.8))
+        panel.add(_segments(found["nodes"], found["bridges"], kind, color=MUTED, width=1.2, dash="dot"))
         _tag(panel, "start", found["nodes"][found["root"]], showarrow=True, ax=-22, ay=-18, arrowwidth=1)
         panel.axes(bare_axis("UMAP 1"), bare_axis("UMAP 2"))
         _write_score(panel, results, name, "pos_graph")

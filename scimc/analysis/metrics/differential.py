@@ -123,7 +123,7 @@ def _declare(test: GeneTest) -> None:
     variant = f" ({test.name})" if test.suffix else ""
     for id, label, agree, baseline in [
         ("jaccard", "DE Jaccard", jaccard, EVERYTHING),
-        ("spearman_de", "Spearman of P-values", spearman, None),
+        ("spearman_de", "DE Spearman", spearman, None),
         ("top300_de", "Top-300 overlap", top_overlap, "genes picked at random"),
         ("f1_de", "DE F1", f1, EVERYTHING),
         ("nmi_de", "DE NMI", mutual_information, EVERYTHING),

@@ -27,7 +27,7 @@ class Trajectory:
 TSCAN = Trajectory("", "", "TSCAN on log-normalised values", stored("tscan", applies=has_times)(tscan_log_normalised))
 PREPROCESSED = Trajectory(
     "_preprocessed",
-    " (TSCAN's preprocessing)",
+    " (preprocessed)",
     "TSCAN after its own gene filter",
     stored("tscan-preprocessed", applies=has_times)(tscan_preprocessed),
 )
@@ -55,7 +55,7 @@ def kendall(view: Evaluation, record: Stored) -> Measured:
 
 def share_ordered(view: Evaluation, record: Stored) -> Measured:
     """The share of the cells that {name} orders; POS and Kendall say nothing about the rest."""
-    return Measured(float(record.compute(view)["share"]))
+    return Measured(float(np.isfinite(record.compute(view)["pseudotime"]).mean()))
 
 
 def _with_spread(view: Evaluation, record: Stored, which: int) -> Measured:
@@ -78,4 +78,5 @@ def _declare(trajectory: Trajectory, id: str, label: str, score: Callable[[Evalu
 for _trajectory in TRAJECTORIES:
     _declare(_trajectory, "pos", "POS", pos)
     _declare(_trajectory, "kendall", "Kendall", kendall)
-    _declare(_trajectory, "cells_ordered", "Cells ordered", share_ordered)
+    if _trajectory is not GRAPH:  # which reaches every cell
+        _declare(_trajectory, "cells_ordered", "Cells ordered", share_ordered)

@@ -8,6 +8,8 @@ from scipy import stats
 from scimc.arrays import Array
 from scimc.errors import NotApplicable
 
+FEWEST_EARLIEST = 10
+
 
 class Agreement(NamedTuple):
     pos: float
@@ -27,8 +29,14 @@ def agreement(pseudotime: Array, times: Array) -> Agreement:
 def oriented(ranks: Array, times: Array) -> Array:
     """The ranks, reversed if the earliest cells lie in the later half."""
     scored = _scored(ranks, times)
-    earliest = scored & (times == times[scored].min())
+    earliest = earliest_cells(np.where(scored, times, np.nan))
     return ranks if ranks[earliest].mean() <= ranks[scored].mean() else np.nanmax(ranks) + 1 - ranks
+
+
+def earliest_cells(times: Array) -> Array:
+    """Those of the first time; of the first few, where times are so fine that one stray cell would decide."""
+    known = np.sort(times[~np.isnan(times)])
+    return times <= known[min(FEWEST_EARLIEST - 1, len(known) // 20)]
 
 
 def _scored(pseudotime: Array, times: Array) -> Array:

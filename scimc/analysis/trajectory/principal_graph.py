@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from scimc.analysis.trajectory.trees import adjacency, leaves, spanning_tree
 from scimc.arrays import Array
@@ -19,17 +20,22 @@ POTTS_RESOLUTION, LINK_LEVEL = 1e-4, 0.05
 NODES_PER_CLUSTER, MAX_NODES = 15, 600
 BANDWIDTH, PULL, MAX_ROUNDS, TOLERANCE = 0.01, 0.5, 10, 1e-5
 NODES_IN_REACH = 20  # a cell's weight on further nodes is nil at this bandwidth
-MIN_BRANCH_NODES = 10
+MIN_BRANCH_NODES = 10  # or a tenth of a small tree's nodes
 
 
 class PrincipalGraph(NamedTuple):
     nodes: Array
     edges: Array
+    bridges: Array  # further edges, which join the partitions
     anchors: Array  # each cell's nearest node in its own partition
 
 
-def principal_graph(layout: Array) -> PrincipalGraph:
-    """One connected graph for each partition: a set of clusters that share more neighbours than chance would give."""
+def principal_graph(layout: Array, scores: Array) -> PrincipalGraph:
+    """One connected graph for each partition: a set of clusters that share more neighbours than chance would give.
+
+    Time points often form islands. They are bridged where they are closest in `scores`, from which the layout was
+    made, since distances between its islands mean little.
+    """
     nearby = nearest_neighbours(layout, CLUSTER_NEIGHBOURS, include_self=False)
     # With degrees this nearly equal, modularity at this resolution is Monocle's constant Potts model.
     resolution = POTTS_RESOLUTION * len(layout) / (2 * CLUSTER_NEIGHBOURS)
@@ -42,16 +48,17 @@ def principal_graph(layout: Array) -> PrincipalGraph:
         own_nodes, own_edges = _fit_partition(layout[cells], len(np.unique(clusters[cells])))
         anchors[cells] = len(nodes) + KDTree(own_nodes).query(layout[cells])[1]
         nodes, edges = np.vstack([nodes, own_nodes]), np.vstack([edges, len(nodes) + own_edges])
-    return PrincipalGraph(nodes, edges, anchors)
+    return PrincipalGraph(nodes, edges, _bridges(scores, anchors, partitions), anchors)
 
 
 def pseudotime_from(root: int, graph: PrincipalGraph, layout: Array) -> Array:
-    """How far along the graph each cell lies, on the closest edge at its node; NaN in other partitions."""
-    nodes, edges, anchors = graph
-    lengths = np.maximum(_lengths(nodes, edges), 1e-12)
-    from_root = csgraph.dijkstra(adjacency(edges, len(nodes), lengths), indices=root)
+    """How far along the graph each cell lies, on the closest edge at its node."""
+    nodes, edges, bridges, anchors = graph
+    every_edge = np.vstack([edges, bridges])
+    lengths = np.maximum(_lengths(nodes, every_edge), 1e-12)
+    from_root = csgraph.dijkstra(adjacency(every_edge, len(nodes), lengths), indices=root)
     pseudotime, gaps = from_root[anchors], np.full(len(layout), np.inf)
-    for (start, end), length in zip(edges, lengths, strict=True):
+    for (start, end), length in zip(edges, lengths[: len(edges)], strict=True):
         cells = np.flatnonzero((anchors == start) | (anchors == end))
         offsets, direction = layout[cells] - nodes[start], (nodes[end] - nodes[start]) / length
         along = np.clip(offsets @ direction, 0, length)
@@ -59,7 +66,15 @@ def pseudotime_from(root: int, graph: PrincipalGraph, layout: Array) -> Array:
         closer = gap < gaps[cells]
         gaps[cells[closer]] = gap[closer]
         pseudotime[cells[closer]] = np.minimum(from_root[start] + along, from_root[end] + length - along)[closer]
-    return np.where(np.isfinite(pseudotime), pseudotime, np.nan)
+    return pseudotime
+
+
+def _bridges(scores: Array, anchors: Array, partitions: Array) -> Array:
+    nodes, first_cells = np.unique(anchors, return_index=True)
+    means = np.array([scores[anchors == node].mean(axis=0) for node in nodes])
+    apart = partitions[first_cells, None] != partitions[first_cells]
+    edges = spanning_tree(cdist(means, means) * apart)
+    return nodes[edges[apart[edges[:, 0], edges[:, 1]]]]
 
 
 def _lengths(nodes: Array, edges: Array) -> Array:
@@ -95,7 +110,7 @@ def _fit_partition(points: Array, n_clusters: int) -> tuple[Array, Array]:
     nodes, edges = _principal_tree(points, points[seeds])
     if len(nodes) < MIN_BRANCH_NODES:
         return nodes, edges
-    edges = _without_twigs(_with_loops(nodes, edges, _linked(patches, neighbours)), len(nodes))
+    edges = _with_loops(nodes, _without_twigs(edges, len(nodes)), _linked(patches, neighbours))
     kept = np.unique(edges)
     return nodes[kept], kept.searchsorted(edges)
 
@@ -104,7 +119,7 @@ def _principal_tree(points: Array, nodes: Array) -> tuple[Array, Array]:
     """SimplePPT (Mao et al., 2015): nodes are pulled towards their cells and towards their neighbours in the tree."""
     previous = np.inf
     for _ in range(MAX_ROUNDS):
-        edges = spanning_tree(nodes)
+        edges = spanning_tree(cdist(nodes, nodes))
         distances, nearest = KDTree(nodes).query(points, range(1, min(NODES_IN_REACH, len(nodes)) + 1))
         closeness = -(distances**2) / BANDWIDTH
         log_densities = special.logsumexp(closeness, axis=1, keepdims=True)
@@ -118,16 +133,17 @@ def _principal_tree(points: Array, nodes: Array) -> tuple[Array, Array]:
         )
         stiffness = 2 * csgraph.laplacian(adjacency(edges, len(nodes)).toarray()) + PULL * np.diag(shares.sum(axis=1))
         nodes = np.linalg.solve(stiffness, PULL * (shares @ points).reshape(nodes.shape))
-    return nodes, spanning_tree(nodes)
+    return nodes, spanning_tree(cdist(nodes, nodes))
 
 
 def _with_loops(nodes: Array, edges: Array, linked: Array) -> Array:
     """Join leaves that touch in the layout although they are far apart in the tree."""
-    hops = csgraph.shortest_path(adjacency(edges, len(nodes)))
     pairs = np.array(list(combinations(leaves(edges), 2)))
     starts, ends = pairs.T
-    touching = linked[starts, ends] & (_lengths(nodes, pairs) < _lengths(nodes, edges).max())
-    return np.vstack([edges, pairs[touching & (hops[starts, ends] >= hops.max() / 3)]])
+    hops = csgraph.shortest_path(adjacency(edges, len(nodes)))[starts, ends]
+    # Monocle allows one longest edge, which a plain ring never meets: a spanning tree breaks it at its widest gap.
+    touching = linked[starts, ends] & (_lengths(nodes, pairs) < 2 * _lengths(nodes, edges).max())
+    return np.vstack([edges, pairs[touching & (hops >= hops.max() / 3)]])
 
 
 def _without_twigs(edges: Array, n_nodes: int) -> Array:
@@ -135,11 +151,11 @@ def _without_twigs(edges: Array, n_nodes: int) -> Array:
     while True:
         graph = adjacency(edges, n_nodes)
         forks, tips = np.flatnonzero(np.diff(graph.indptr) > 2), leaves(edges)
-        if not len(forks) or not len(tips):
+        if not len(forks):
             return edges
         hops, towards_fork, _ = csgraph.dijkstra(graph, indices=forks, min_only=True, return_predecessors=True)
         twig = [tips[hops[tips].argmin()]]
-        if hops[twig[0]] >= MIN_BRANCH_NODES:
+        if hops[twig[0]] >= min(MIN_BRANCH_NODES, n_nodes / 10):
             return edges
         while hops[twig[-1]] > 1:
             twig.append(towards_fork[twig[-1]])

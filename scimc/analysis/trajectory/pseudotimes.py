@@ -1,4 +1,4 @@
-"""One matrix's trajectories. Each gives every cell's `pseudotime` (NaN off it) and the `share` that have one."""
+"""One matrix's trajectories. Each gives every cell's `pseudotime` (NaN off it) and what its picture needs."""
 
 from contextlib import suppress
 
@@ -33,6 +33,7 @@ def tscan_linear(view: Evaluation) -> Arrays:
 @intermediate
 def graph(view: Evaluation) -> Arrays:
     """On the `cells` of the pictures, in a UMAP of its own with Monocle's settings."""
+    from scimc.analysis.trajectory.agreement import earliest_cells
     from scimc.analysis.trajectory.principal_graph import principal_graph, pseudotime_from
     from scimc.numerics.layouts import umap_layout
 
@@ -42,12 +43,11 @@ def graph(view: Evaluation) -> Arrays:
         raise NotApplicable(f"None of the {len(cells):,} cells drawn for the graph has a time.")
     directions = scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-30)
     points = umap_layout(directions, view.rng("principal graph"), min_dist=0.1).astype(np.float64)
-    fitted = principal_graph(points)
-    root = np.bincount(fitted.anchors[times == np.nanmin(times)]).argmax()
+    fitted = principal_graph(points, directions)
+    root = np.bincount(fitted.anchors[earliest_cells(times)]).argmax()
     pseudotime = np.full(len(view.study.cells), np.nan)
     pseudotime[cells] = pseudotime_from(int(root), fitted, points)
-    picture = {"cells": cells, "points": points, "nodes": fitted.nodes, "edges": fitted.edges, "root": np.asarray(root)}
-    return picture | {"pseudotime": pseudotime, "share": np.asarray(np.isfinite(pseudotime[cells]).mean())}
+    return fitted._asdict() | {"cells": cells, "points": points, "root": np.asarray(root), "pseudotime": pseudotime}
 
 
 @intermediate
@@ -88,7 +88,6 @@ def _tscan(view: Evaluation, scores: Array) -> Arrays:
     forwards = np.array_equal(pseudotime, ordering.ranks, equal_nan=True)
     return {
         "pseudotime": pseudotime,
-        "share": np.asarray(np.isfinite(pseudotime).mean()),
         "subsamples": np.reshape(subsamples, (-1, 2)),
         "points": scores[:, :2],
         "cells": picture_cells(view),

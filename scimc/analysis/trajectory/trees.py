@@ -3,14 +3,13 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.spatial.distance import cdist
 
 from scimc.arrays import Array, Sparse
 
 
-def spanning_tree(points: Array) -> Array:
-    # Adding 1 changes no choice, and keeps an edge between equal points from being read as no edge.
-    return np.column_stack(csgraph.minimum_spanning_tree(cdist(points, points) + 1).nonzero())
+def spanning_tree(distances: Array) -> Array:
+    # Adding 1 changes no choice, and keeps an edge of length 0 from being read as no edge.
+    return np.column_stack(csgraph.minimum_spanning_tree(distances + 1).nonzero())
 
 
 def adjacency(edges: Array, n_nodes: int, lengths: Array | None = None) -> Sparse:

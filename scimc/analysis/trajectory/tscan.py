@@ -51,7 +51,7 @@ def order_cells(scores: Array, rng: np.random.Generator) -> Ordering:
     if clusters.max() == 0:
         raise NotApplicable("TSCAN puts all cells in one cluster, so there is no path to follow.")
     centres = np.array([points[clusters == cluster].mean(axis=0) for cluster in range(clusters.max() + 1)])
-    edges = spanning_tree(centres)
+    edges = spanning_tree(cdist(centres, centres))
     path = _longest_path(edges, np.bincount(clusters))
 
     adjacent = adjacency(edges, len(centres)).toarray() > 0
