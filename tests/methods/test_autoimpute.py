@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+
+from methods.autoimpute import METHOD, Parameters, dispersion_scores
+from methods.core.record import Context
+from methods.core.runner import run_method
+from methods.networks.autoimpute import reconstruct
+from scimc.arrays import no_progress
+from scimc.errors import NotApplicable
+from scimc.matrices.units import Units
+from tests.support.studies import grouped_study, study_of
+
+
+def test_dispersions_are_scored_within_bins_of_the_mean():
+    values = np.random.default_rng(0).gamma(2, np.linspace(1, 9, 207), (50, 207))
+    means = values.mean(axis=0)
+    bins = pd.cut(means, [-np.inf, *np.quantile(means, np.arange(2, 21) / 20)])
+    by_bin = pd.Series(values.var(axis=0, ddof=1) / means).groupby(bins, observed=True)
+    expected = by_bin.transform(lambda some: abs(some - some.median()) / stats.median_abs_deviation(some) / 1.4826)
+    assert np.allclose(dispersion_scores(sparse.csr_array(values)), expected)
+
+
+def test_only_genes_above_two_in_four_cells_are_imputed():
+    counts = np.ones((10, 3))
+    counts[:4, 0] = counts[:3, 1] = 3
+    counts[9, 0] = 0
+    values = run_method(METHOD, study_of(counts), Parameters(steps=2)).matrix.dense()
+    assert (values != counts).any(axis=0).tolist() == [True, False, False]
+    with pytest.raises(NotApplicable, match="above 2"):
+        run_method(METHOD, study_of(counts[:, 1:]))
+
+
+def test_observed_values_are_fitted_and_zeros_hold_noise_as_published():
+    logs = Units("median", 2).apply(grouped_study().counts)
+    fitted = reconstruct(logs, Parameters(), 32, Context(np.random.default_rng(0), "cpu", no_progress))
+    observed = logs.toarray()
+    assert np.sqrt(np.mean((fitted - observed)[observed > 0] ** 2)) < 0.4
+    assert 9 < fitted[observed == 0].std() < 17
+    assert 0.35 < np.mean(fitted[observed == 0] < 0) < 0.55
