@@ -38,7 +38,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
         raise NotApplicable(
             f"With a tie above {NEGLIGIBLE_TIE}, CMF-Impute takes up to {MAX_TIED_SIDE:,} cells and as many genes."
         )
-    rank = _rank(*expression.shape, parameters)
+    rank = _rank(expression.shape[0], expression.shape[1], parameters)
     context.progress(0.05)
     if side <= EXACT_SIDE:
         svd = exact_svd(expression.toarray(), rank)

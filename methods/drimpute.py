@@ -1,13 +1,14 @@
 """DrImpute: a zero becomes its gene's mean in the cell's cluster, averaged over many clusterings."""
 
 import math
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 from scipy import sparse
 
-from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
+from methods.core.cluster_range import ClusterRange
+from methods.core.record import Context, Cost, Data, Family, Imputed, Method, Shape
 from scimc.arrays import Array, Sparse
 from scimc.errors import NotApplicable
 from scimc.matrices.units import Units
@@ -22,7 +23,7 @@ SPREAD_SAMPLE = 500
 SEARCHED_CELLS = 10_000
 
 
-class Parameters(MethodParameters):
+class Parameters(ClusterRange):
     min_k: int = Field(10, ge=1, le=100, description="Clusters in the coarsest clustering.")
     max_k: int = Field(15, ge=1, le=100, description="Clusters in the finest; every number between is used too.")
     distance: Literal["both", "spearman", "pearson"] = Field(
@@ -32,12 +33,6 @@ class Parameters(MethodParameters):
         None, ge=0, le=5000, description="Attempts to improve each clustering; automatic is 120, fewer for many cells."
     )
 
-    @model_validator(mode="after")
-    def range_is_not_empty(self) -> Self:
-        if self.min_k > self.max_k:
-            raise ValueError("min_k must not exceed max_k")
-        return self
-
 
 def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     n_cells, n_genes = data.matrix.shape
@@ -46,8 +41,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
         raise NotApplicable("DrImpute needs at least two genes that have a count above 1 in two cells or more.")
     expression = LOG_COUNTS.apply(data.matrix[:, genes])
     dimensions = _dimensions(n_cells)
-    ks = range(parameters.min_k, parameters.max_k + 1)
-    usable_ks = [k for k in ks if k < n_cells] or [max(n_cells // 2, 1)]
+    usable_ks = [k for k in parameters.ks if k < n_cells] or [max(n_cells // 2, 1)]
     distances = ("spearman", "pearson") if parameters.distance == "both" else (parameters.distance,)
 
     memberships: list[Array] = []
@@ -121,7 +115,7 @@ def cost(shape: Shape, parameters: Parameters) -> Cost:
         embedding, held = shape.cells**2 * (1e-11 * shape.genes + 1e-10 * shape.cells), 20 * shape.cells**2
     else:
         embedding, held = 7e-7 * shape.nonzeros, 20 * SPREAD_SAMPLE * shape.cells
-    runs = sum(range(parameters.min_k, parameters.max_k + 1)) * (_swaps(shape.cells, parameters) + 5)
+    runs = sum(parameters.ks) * (_swaps(shape.cells, parameters) + 5)
     search = 1.5e-9 * runs * min(shape.cells, SEARCHED_CELLS) * (_dimensions(shape.cells) + 10)
     return Cost(seconds=n_distances * (embedding + search) + 5e-9 * shape.entries, bytes=held + 60 * shape.nonzeros)
 

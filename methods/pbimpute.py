@@ -228,7 +228,7 @@ def _with_zeros_from(values: Sparse, fills: Sparse) -> Sparse:
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     stored = min(shape.nonzeros + shape.cells * parameters.fitted_genes / 2, shape.entries)
     seconds = 1e-3 * shape.cells + 1e-6 * stored + 1e-10 * stored * shape.cells
-    return Cost(seconds=seconds, bytes=100 * stored)
+    return Cost(seconds=seconds, bytes=120 * stored)
 
 
 METHOD = Method(

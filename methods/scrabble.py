@@ -66,7 +66,9 @@ def is_negligible(change: Array, whole: Array, rng: np.random.Generator) -> bool
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1.5e-8 * parameters.max_rounds * shape.entries, bytes=13 * shape.entries + 20 * shape.nonzeros)
+    # Deep counts keep a high rank, which on small data means a whole eigendecomposition in every round.
+    each_round = 8e-9 * shape.entries + 1.3e-10 * min(shape.cells, shape.genes, 600) ** 3
+    return Cost(seconds=parameters.max_rounds * each_round, bytes=13 * shape.entries + 20 * shape.nonzeros)
 
 
 METHOD = Method(

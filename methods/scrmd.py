@@ -46,8 +46,8 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
         tau = _residual_spread(observed, low_rank, cutoff)
     row_spans = spans(n_cells, BLOCK_ENTRIES // n_genes)
 
-    def state(rows: slice) -> list[Array]:
-        return [part.ravel() for part in (observed[rows].toarray(), low_rank[rows], multipliers[rows], values[rows])]
+    def state(rows: slice) -> tuple[Array, Array, Array, Array]:
+        return observed[rows].toarray().ravel(), low_rank[rows].ravel(), multipliers[rows].ravel(), values[rows].ravel()
 
     rho, floor, notes = 1.0, math.sqrt(n_cells * n_genes), []
     for rounds in range(1, parameters.max_rounds + 1):

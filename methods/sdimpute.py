@@ -1,14 +1,14 @@
 """SDImpute: likely dropouts become a distance-weighted mean of the trusted values in the cell's cluster."""
 
 from collections.abc import Callable
-from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 from scipy import sparse
 from scipy.special import expit, logit
 
-from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
+from methods.core.cluster_range import ClusterRange
+from methods.core.record import Context, Cost, Data, Family, Imputed, Method, Shape
 from scimc.arrays import Array, Sparse, spans
 from scimc.matrices.blocks import BLOCK_ENTRIES
 from scimc.matrices.units import Units
@@ -26,19 +26,13 @@ CELLS_AT_ONCE = 1024
 MAX_FIT_ROUNDS = 100
 
 
-class Parameters(MethodParameters):
+class Parameters(ClusterRange):
     min_k: int = Field(5, ge=1, le=100, description="The fewest clusters tried. Lower it if you expect fewer groups.")
     max_k: int = Field(15, ge=1, le=100, description="The most clusters tried; the best silhouette decides.")
     threshold: float = Field(0.5, gt=0, lt=1, description="T: an entry with a dropout score above this is replaced.")
     bandwidth_cells: int | None = Field(
         None, ge=2, le=1000, description="M: the nearest cells that set a kernel's width; automatic is all cells."
     )
-
-    @model_validator(mode="after")
-    def range_is_not_empty(self) -> Self:
-        if self.min_k > self.max_k:
-            raise ValueError("min_k must not exceed max_k")
-        return self
 
 
 def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
@@ -135,7 +129,7 @@ def donor_means(weights: Array, donors: Array, trusted: Array) -> Array:
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     dimensions = shape.cells if shape.cells <= ALL_COMPONENTS_CELLS else COMPONENTS
-    clustering = 1.5e-8 * sum(range(parameters.min_k, parameters.max_k + 1)) * shape.cells * dimensions
+    clustering = 2.5e-8 * sum(parameters.ks) * shape.cells * dimensions
     filling = (2e-8 + 5e-11 * shape.cells / parameters.min_k) * shape.entries
     held = 4 * shape.entries + 30 * shape.nonzeros
     return Cost(seconds=3e-7 * shape.nonzeros + clustering + filling, bytes=held)

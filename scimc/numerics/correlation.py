@@ -26,7 +26,7 @@ def row_moments(matrix: Array | Sparse) -> Moments:
         squares = np.bincount(rows, (stored.data - means[rows]) ** 2, n_rows) + (length - n_stored) * means**2
     else:
         means = matrix.mean(axis=1, dtype=np.float64)
-        squares = matrix.var(axis=1, dtype=np.float64) * length  # type: ignore[union-attr]
+        squares = matrix.var(axis=1, dtype=np.float64) * length
     return Moments(means, np.where(squares > 1e-20 * length * means**2, squares, 0) / max(length - 1, 1))
 
 
