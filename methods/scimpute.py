@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
+from scipy import linalg, sparse
 
 from methods.core.record import Context, Cost, Data, Family, Imputed, Input, Method, MethodParameters, Shape
 from scimc.arrays import Array, Progress, Sparse
@@ -14,6 +14,7 @@ from scimc.matrices.units import scale_cells
 from scimc.numerics.decomposition import exact_svd, randomised_svd
 from scimc.numerics.dropout_mixture import Mixture, fit_mixtures
 from scimc.numerics.ragged import Ragged
+from scimc.numerics.sparse_neighbours import row_products
 
 PSEUDOCOUNT = 1.01
 ZERO_LEVEL = math.log10(PSEUDOCOUNT)
@@ -102,15 +103,25 @@ def variable_genes(excess: Sparse) -> Array:
 
 
 def principal_scores(excess: Sparse, k: int, rng: np.random.Generator) -> Array:
-    if excess.shape[0] < EXACT_PCA_CELLS:
-        dense = excess.toarray()
-        dense -= dense.mean(axis=0)
-        svd, share = exact_svd(dense, len(dense)), 0.4
+    """On the fewest components that hold a set share of the variance."""
+    n_cells, n_genes = excess.shape
+    if n_cells >= EXACT_PCA_CELLS:
+        scores, share = randomised_svd(excess, 1000, rng, iterations=2, centre=True).scores, 0.6
+    elif n_genes <= n_cells:
+        scores, share = exact_svd(excess.toarray() - excess.mean(axis=0), n_genes).scores, 0.4
     else:
-        svd, share = randomised_svd(excess, 1000, rng, iterations=2, centre=True), 0.6
-    explained = np.cumsum(svd.values.astype(np.float64) ** 2)
+        scores, share = _scores_of_wide(excess), 0.4
+    explained = np.cumsum(np.einsum("ij,ij->j", scores, scores), dtype=np.float64)
     needed = int(np.searchsorted(explained, share * explained[-1], side="right")) + 1
-    return svd.scores[:, : max(needed, k, 3)].astype(np.float64)
+    return scores[:, : max(needed, k, 3)].astype(np.float64)
+
+
+def _scores_of_wide(excess: Sparse) -> Array:
+    """All components, from the cells' products with each other, so that the matrix is never made dense."""
+    products = np.vstack([(block - block.mean(axis=1, keepdims=True)).astype("f") for _, block in row_products(excess)])
+    products -= products.mean(axis=0)
+    variances, vectors = linalg.eigh(products, driver="evd", overwrite_a=True, check_finite=False)
+    return vectors[:, ::-1] * np.sqrt(variances[::-1].clip(min=0))
 
 
 def model_cluster(

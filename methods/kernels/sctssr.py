@@ -1,6 +1,6 @@
 """scTSSR's inner solver. The optimiser is part of the method: its few small steps are what regularises the weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def fit_weights(
 
     Each of the `batches` is the rows and the learning rate of one RMSprop step, from W = 0.
     """
-    library, step = (np, _fused_step) if device == "cpu" else (_torch(), _tensor_step)
+    library, step = _backend(device)
     n_columns = inputs.shape[1]
     all_inputs = library.asarray(np.ascontiguousarray(inputs), device=device)
     steps = [(library.asarray(rows, device=device), rate) for rows, rate in batches]
@@ -35,10 +35,13 @@ def fit_weights(
         yield columns, np.asarray(library.asarray(weights, device="cpu"))
 
 
-def _torch() -> Any:
+def _backend(device: str) -> tuple[Any, Callable[..., None]]:
+    """The array library and the update. On a CPU the update costs as much as the products unless it is one pass."""
+    if device == "cpu":
+        return np, _fused_step
     import torch
 
-    return torch
+    return torch, _tensor_step
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

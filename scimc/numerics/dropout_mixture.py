@@ -23,9 +23,6 @@ class Mixture(NamedTuple):
     mean: Array
     spread: Array
 
-    def take(self, genes: Array) -> "Mixture":
-        return Mixture(*(part[genes] for part in self))
-
     def densities(self, values: Ragged) -> tuple[Array, Array]:
         """The gamma's and the normal's at each gene's values, without their shares."""
         each, x = values.spread, values.values

@@ -64,7 +64,7 @@ class ElasticNets:
     predictor `barred[i]` (-1 for none).
     """
 
-    def __init__(self, gram: Array, moments: Array, barred: Array, mix: float, tolerance: float = 1e-6) -> None:
+    def __init__(self, gram: Array, moments: Array, barred: Array, mix: float, tolerance: float = 1e-5) -> None:
         self._gram, self._barred, self._mix, self._tolerance = gram, barred, mix, tolerance
         self._gradients = np.array(moments, np.float32, order="C")
         self.coefficients = np.zeros_like(self._gradients)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import digamma
+
+from methods.kernels.viper import fills, log_value_of_zeros, neighbour_weights, select_candidates
+from methods.viper import weight_genes
+from scimc.arrays import no_progress
+
+
+def test_a_mix_of_three_cells_selects_them_and_gets_their_shares():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(30, 400)).astype(np.float32)
+    logs[0] = [0.5, 0.3, 0.2] @ logs[[4, 9, 17]] + rng.normal(0, 0.2, 400)
+    candidates = select_candidates(logs, 1, True, no_progress)
+    assert {4, 9, 17} <= set(candidates[0])
+    assert len(candidates[0]) < 7
+    weights = neighbour_weights(logs, candidates).toarray()
+    assert weights[0, [4, 9, 17]] == pytest.approx([0.5, 0.3, 0.2], abs=0.03)
+    assert not weights[1].any(), "a cell that nothing predicts is an outlier"
+
+
+def test_weights_stop_at_one_and_a_negative_first_one_is_dropped():
+    basis = np.eye(3)
+    logs = np.vstack([basis, [-1.6, 2, 0.6]])
+    weights = neighbour_weights(logs, [*[np.array([], int)] * 3, np.arange(3)]).toarray()
+    assert weights[3] == pytest.approx([0, 0.5, 0.5, 0])
+
+
+def test_the_cutoff_rises_until_enough_genes_qualify():
+    zeros = np.repeat([0, 3, 6], [300, 300, 300])
+    assert len(weight_genes(sparse.csr_array(np.arange(10)[:, None] >= zeros), 0.1)) == 600
+
+
+def test_zeros_become_the_weighted_mean_log_of_their_neighbours():
+    counts = sparse.csr_array(np.array([[0, 0, 0, 7], [10, 2, 0, 1], [40, 0, 0, 1]], np.float32))
+    weights = sparse.csr_array([[0, 0.25, 0.75], [0, 0, 0], [0, 0, 0]])
+    stand_in = np.exp(-2) / (0.5 + np.exp(-2)) * np.log(2.1)
+    expected = [10.1**0.25 * 40.1**0.75 - 0.1, 2.1**0.25 * np.exp(0.75 * stand_in) - 0.1, 0, 0]
+    filled = fills(counts, weights, False, 4, no_progress).toarray()
+    assert filled[0] == pytest.approx(expected, abs=1e-3)
+    assert not filled[1:].any()
+
+
+@pytest.mark.parametrize(("seen", "n_zeros"), [([1, 1, 2], 12), ([1, 3, 2, 1, 6, 1, 1], 3), ([0.4, 1.3], 5)])
+def test_the_em_matches_its_plain_statement(seen, n_zeros):
+    counts = np.array([*seen, *[0] * n_zeros], float)
+    start = np.mean(seen)
+    weight, kept = 1 / (1 + (1 + start / 10) ** 10), 0.5
+    for _ in range(10):
+        mean, size, weights = start, 10, np.where(counts > 0, 1, weight)
+        for _ in range(10):
+            ratio = (counts + size) / (mean + size)
+            size_slope = weights @ (digamma(counts + size) - digamma(size) + np.log(size / (mean + size)) + 1 - ratio)
+            mean *= np.exp(-np.clip(0.02 * weights @ (counts - ratio * mean), -0.25, 0.25))
+            size -= np.clip(0.02 * size_slope, -0.5, 0.5)
+        weight = 1 / (1 + (1 + mean / size) ** size / kept)
+        kept = 1 - n_zeros * (1 - weight) / len(counts)
+    expected = np.log(mean + 0.1) / (1 + (1 - kept) * np.exp(mean))
+    assert log_value_of_zeros(np.array(seen, float), n_zeros, True) == pytest.approx(expected, abs=1e-3)
