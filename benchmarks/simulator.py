@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,24 +21,14 @@ from scimc.numerics.decomposition import pca
 SPLATTER_STATISTICS = REFERENCE / "analyses" / "splatter_seeds.csv"
 TARGET_SECONDS, TARGET_MB = 60, 2000
 
-SPLATTER_DEFAULTS = Simulation(
-    cells=100,
-    genes=10_000,
-    groups=1,
-    dropout=False,
-    dropout_mid=0,
-    de_probability=0.1,
-    de_location=0.1,
-    library_location=11,
-)
+SPLATTER_DEFAULTS: dict[str, Any] = {"cells": 100, "genes": 10_000, "groups": 1, "library_location": 11}
+SPLATTER_DEFAULTS |= {"dropout": False, "dropout_mid": 0, "de_probability": 0.1, "de_location": 0.1}
+THREE_PATHS = {"cells": 500, "genes": 1000, "groups": 3, "paths": True, "de_probability": 0.5, "de_location": 0.5}
 RECIPES = {f"scimc_mid{mid}": PRESETS[f"scimc-{mid}"] for mid in range(1, 7)} | {
-    name: SPLATTER_DEFAULTS.model_copy(update=changes)
-    for name, changes in {
-        "default_single": {},
-        "default_groups": {"groups": 2},
-        "default_dropout": {"dropout": True},
-        "paths": {"cells": 500, "genes": 1000, "groups": 3, "paths": True, "de_probability": 0.5, "de_location": 0.5},
-    }.items()
+    "default_single": Simulation(**SPLATTER_DEFAULTS),
+    "default_groups": Simulation(**SPLATTER_DEFAULTS | {"groups": 2}),
+    "default_dropout": Simulation(**SPLATTER_DEFAULTS | {"dropout": True}),
+    "paths": Simulation(**SPLATTER_DEFAULTS | THREE_PATHS),
 }
 
 

@@ -44,7 +44,7 @@ def graph_clusters(view: Evaluation) -> Array:
 def number_of_clusters(view: Evaluation, n_cells: int) -> int:
     k = view.options.n_groups
     if k < 2:
-        raise NotApplicable("The cells form a single group, so there is nothing to cluster.")
+        raise NotApplicable("The cells seem to form a single group. To cluster them anyway, give a number of clusters.")
     if k >= n_cells:
         raise NotApplicable(f"{n_cells:,} cells are too few for {k:,} clusters.")
     return k

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -203,6 +204,8 @@ def group_traces(points: Array, groups: Array, names: Sequence[str], kind: str) 
     n_distinct = len(PALETTE) * len(SYMBOLS)
     groups = np.where(groups < n_distinct, groups, -1)
     x, y = compact(points[:, 0]), compact(points[:, 1])
+    # Padded with zeros, "Group2" comes before "Group10".
+    legend = sorted(names[:n_distinct], key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name))
     for group in np.unique(groups).tolist():
         name = plain(names[group]) if group >= 0 else "other" if len(names) > n_distinct else "no label"
         marker = group_marker(group) if group >= 0 else {"color": GREY}
@@ -213,7 +216,7 @@ def group_traces(points: Array, groups: Array, names: Sequence[str], kind: str) 
             "y": y[groups == group],
             "name": name,
             "legendgroup": f"group {group}",
-            "legendrank": group if group >= 0 else n_distinct,
+            "legendrank": legend.index(names[group]) if group >= 0 else n_distinct,
             "marker": marker | {"size": marker_size(len(points)), "opacity": 0.8},
             "hovertemplate": f"{name}<extra></extra>",
         }

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from scimc.analysis.evaluation import AnalysisOptions, Arrays, Evaluation, intermediate, once_a_job
-from scimc.analysis.expression import picture_cells, principal_components
+from scimc.analysis.expression import COMPONENTS, PICTURE_CELLS, picture_cells, principal_components
 from scimc.analysis.scoring import score_matrix
 from scimc.analysis.stored import Stored, all_stored
 from scimc.arrays import Array, Progress, no_progress
@@ -54,6 +54,8 @@ def warm_up() -> None:
     with TemporaryDirectory() as folder:
         score_matrix(view, Path(folder))
         embed_matrix(view, Path(folder), ["umap"])
+    rng = view.rng("warm-up")
+    umap_layout(rng.random((PICTURE_CELLS, COMPONENTS)), rng)  # umap-learn has other kernels for many points
 
 
 def _layout(view: Evaluation, kind: Kind, lay_out: Callable[[Array, np.random.Generator], Array]) -> Arrays:

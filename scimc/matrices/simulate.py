@@ -40,8 +40,8 @@ def simulate(simulation: Simulation) -> Study:
     kept_cells, kept_genes = np.flatnonzero(counts.sum(axis=1)), np.flatnonzero(counts.sum(axis=0))
     return Study(
         counts=counts[kept_cells][:, kept_genes],
-        cells=[_cell_name(cell) for cell in kept_cells],
-        genes=[_gene_name(gene) for gene in kept_genes],
+        cells=[_cell_name(cell) for cell in kept_cells.tolist()],
+        genes=[_gene_name(gene) for gene in kept_genes.tolist()],
         labels=model.labels[kept_cells],
         times=model.times[kept_cells].astype(float) if simulation.paths else None,
         truth=BlockMatrix.of(truth[np.ix_(kept_genes, kept_cells)].T),

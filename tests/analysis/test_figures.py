@@ -118,6 +118,8 @@ def test_many_groups_have_distinct_markers_and_lose_no_point():
     traces = list(group_traces(np.zeros((100, 2)), np.arange(100), [str(group) for group in range(100)], "scatter"))
     assert len({(trace["marker"]["color"], trace["marker"].get("symbol")) for trace in traces}) == len(traces) == 31
     assert sum(len(trace["x"]) for trace in traces) == 100
+    legend = [trace["name"] for trace in sorted(traces, key=lambda trace: trace["legendrank"])]
+    assert legend == [*map(str, range(30)), "other"]
 
 
 def test_compact_numbers_are_short():

@@ -30,13 +30,9 @@ def score_bars(results: Results, selection: Selection, analysis: Analysis) -> Pl
         panel.axes(
             axis(direction, showgrid=True, zeroline=True, zerolinecolor=GREY, range=_range(scores, guides), nticks=6),
             axis(
-                ticks="",
-                ticklabelstandoff=6,
-                showline=False,
-                showticklabels=panel.starts_row,
-                tickfont={"color": INK},
-                **rows,
-            ),
+                ticks="", ticklabelstandoff=6, showline=False, showticklabels=panel.starts_row, tickfont={"color": INK}
+            )
+            | rows,
         )
     plot = grid.plot(barmode="overlay", dragmode=False)
     plot["layout"]["legend"]["itemsizing"] = "trace"  # or a dashed line would look like a bar
@@ -65,7 +61,7 @@ def _draw_bars(
     bars: dict[str, list[tuple[int, Score]]] = {}
     for row, (name, score) in enumerate(zip(names, scores, strict=True)):
         if score is not None and score.value is not None:
-            kind = "no imputation" if name == RAW else standing(metric.better, score, raw)
+            kind: str = "no imputation" if name == RAW else standing(metric.better, score, raw)
             bars.setdefault(kind, []).append((row, score))
         else:
             text = {
