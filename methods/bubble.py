@@ -1,0 +1,84 @@
+"""Bubble: flags the zeros that look technical in each cluster, and fills them from an autoencoder tied to bulk."""
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from methods.core.record import Context, Cost, Data, Family, Imputed, Input, Method, MethodParameters, Shape
+from scimc.arrays import Array, Sparse
+from scimc.matrices.units import LOG_NORMALISED
+from scimc.numerics.correlation import row_moments
+from scimc.numerics.decomposition import pca
+from scimc.numerics.filling import zeros_filled
+from scimc.numerics.shortening import Shortening
+
+SHORTENING = Shortening(step_share=0.2, rate_factor=5, betas=(0.75, 0.999))
+INNER_WEIGHTS = 66_000
+
+
+class Parameters(MethodParameters):
+    epochs: int = Field(80, ge=1, le=10_000, description="Passes over the cells, before any shortening.")
+    learning_rate: float = Field(1e-4, gt=0, le=0.1, description="Adam's learning rate.")
+    shortened: bool = Field(True, description="Take fewer, longer steps; off trains as the original does.")
+    batch_size: int = Field(64, ge=1, le=4096, description="Cells in a step.")
+    n_pca: int = Field(30, ge=1, le=200, description="Principal components in which cells are clustered.")
+    rescale: bool = Field(
+        True,
+        description="Scale each cell to [0, 1] for prediction but not for training, as the original does. "
+        "That makes the fills about a third of their right size.",
+    )
+
+
+def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
+    from methods.networks.bubble import reconstruct
+    from scimc.numerics.kmeans import kmeans
+
+    assert data.bulk is not None and data.n_groups is not None
+    expression = data.matrix
+    clusters = kmeans(pca(expression, parameters.n_pca, context.rng), data.n_groups, context.rng).clusters
+    _, clusters = np.unique(clusters, return_inverse=True)
+    qualifies = np.array([qualifying_genes(expression[clusters == cluster]) for cluster in range(clusters.max() + 1)])
+    bulk = np.log1p(data.bulk * np.median(data.totals) / data.bulk.sum())
+    reconstruction = reconstruct(expression, clusters, qualifies, bulk, parameters, context.part(0.1, 1))
+    values = zeros_filled(expression, lambda genes: reconstruction.read(genes) * qualifies[:, genes][clusters])
+    return Imputed(values, chosen={"clusters": len(qualifies)})
+
+
+def qualifying_genes(cluster: Sparse) -> Array:
+    """The genes whose zeros are flagged: those in the lower half both by share of zeros and by relative spread."""
+    by_gene = sparse.csr_array(cluster.T)
+    n_detected = np.diff(by_gene.indptr)
+    means, variances = row_moments(by_gene)
+    # Rounded, so that genes seen in one cell each tie, as they do in exact arithmetic.
+    variation = np.round(np.sqrt(variances) / np.where(n_detected > 0, means, np.nan), 9)
+    return (n_detected >= np.median(n_detected)) & (variation <= np.nanmedian(variation))
+
+
+def cost(shape: Shape, parameters: Parameters) -> Cost:
+    weights = 512 * shape.genes + INNER_WEIGHTS
+    epochs = SHORTENING.when(parameters.shortened).steps(parameters.epochs)
+    training = epochs * shape.cells * weights * (8e-11 + 2e-9 / parameters.batch_size)
+    return Cost(seconds=training + 1e-7 * shape.nonzeros, bytes=24 * weights + 2048 * shape.cells + 32 * shape.nonzeros)
+
+
+METHOD = Method(
+    id="bubble",
+    label="Bubble",
+    family=Family.NEURAL,
+    summary="Fills the zeros that look technical in each cluster from an autoencoder whose gene means follow bulk.",
+    citation="Chen, Yan, Zheng and Li (2023), Briefings in Bioinformatics 24:bbac580. doi:10.1093/bib/bbac580",
+    run=impute,
+    cost=cost,
+    parameters=Parameters,
+    takes=LOG_NORMALISED,
+    returns=LOG_NORMALISED,
+    needs=frozenset({Input.BULK, Input.N_GROUPS}),
+    keeps_observed=True,
+    gpu=True,
+    departures=(
+        "Training is shortened to a fifth of the passes at five times the rate, in batches of even size.",
+        "k-means takes the best of ten starts, as the original did when it was published.",
+        "Bulk is matched by gene name, and a gene that it lacks is tied to its mean over the cells.",
+        "With fewer than 30 cells or genes, fewer components are used; the original stops.",
+    ),
+)

@@ -1,0 +1,29 @@
+"""SAUCIE's network and its variant on principal components."""
+
+import numpy as np
+import pytest
+from torch import nn
+
+from methods.core.runner import run_method
+from methods.networks.saucie import Autoencoder
+from methods.saucie import METHOD, Parameters
+from tests.support.studies import grouped_study
+
+
+def test_layers_are_the_originals():
+    network = Autoencoder(7)
+    layers = [*network.encoder, *network.decoder, network.output]
+    described = [layer.out_features if isinstance(layer, nn.Linear) else type(layer) for layer in layers]
+    leaky = nn.LeakyReLU
+    assert described == [512, leaky, 256, nn.Sigmoid, 128, leaky, 2, 128, leaky, 256, leaky, 512, leaky, 7]
+    assert {layer.negative_slope for layer in layers if isinstance(layer, leaky)} == {0.2}
+
+
+@pytest.mark.parametrize("n_pca", [0, 10])
+def test_reconstruction_is_closer_to_the_truth_than_the_counts_and_the_gene_means(n_pca):
+    study = grouped_study()
+    counts, truth = np.log1p(study.counts.toarray()), np.log1p(study.truth.dense())
+    result = run_method(METHOD, study, Parameters(steps=250, n_pca=n_pca))
+    error = np.linalg.norm(np.log1p(result.matrix.dense()) - truth)
+    assert error < 0.9 * min(np.linalg.norm(counts - truth), np.linalg.norm(counts.mean(axis=0) - truth))
+    assert "negative" in result.notes[0]
