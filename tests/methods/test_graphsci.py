@@ -1,0 +1,73 @@
+"""GraphSCI's graph, its loss, and the prediction that leaves the trained normalisation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from methods.core.runner import run_method
+from methods.graphsci import METHOD, Parameters, training_adjacency
+from methods.networks.graphsci import Graph, Network, NormalisedLayer
+from scimc.errors import NotApplicable
+from tests.support.studies import grouped_study
+
+ADJACENCY = sparse.csr_array(np.array([[0, 2, 1, 0], [2, 0, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0]], np.float32))
+
+
+def test_three_in_twenty_directed_links_are_held_out():
+    links = ~np.eye(21, dtype=bool)
+    adjacency = training_adjacency(links, np.random.default_rng(0)).toarray()
+    assert adjacency.sum() == 2 * (420 - 42 - 21)
+    assert np.array_equal(adjacency, adjacency.T)
+    assert set(adjacency[links]) == {0, 1, 2}
+
+
+def test_graph_loss_is_the_weighted_cross_entropy():
+    torch.manual_seed(0)
+    logits, targets = torch.randn(4, 4), torch.tensor(ADJACENCY.toarray()) + torch.eye(4)
+    expected = 16 / (2 * 10) * binary_cross_entropy_with_logits(logits, targets, pos_weight=torch.tensor(10 / 6))
+    assert torch.isclose(Graph(ADJACENCY, "cpu").loss(logits), expected)
+
+
+def test_gates_and_divergence_follow_the_graph_layers():
+    torch.manual_seed(0)
+    network, graph, features = Network(5, 4, Parameters(dropout=0)), Graph(ADJACENCY, "cpu"), torch.randn(5, 4)
+    assert graph.propagation[0, 1] == pytest.approx(2 / (4 * 3) ** 0.5)
+    hidden = (graph.propagation @ network.graph_first(features.T)).tanh()
+    hidden = (graph.propagation @ network.graph_second(hidden)).relu()
+    means, log_spreads = (graph.propagation @ head(hidden) for head in network.graph_heads)
+    torch.manual_seed(1)
+    gates, divergence = network.draw_gates(features, graph)
+    torch.manual_seed(1)
+    assert torch.allclose(gates, means + torch.randn(4, 4) * log_spreads.exp(), atol=1e-5)
+    assert torch.isclose(
+        divergence, -0.5 * (1 + 2 * log_spreads - means**2 - (2 * log_spreads).exp()).mean(), atol=1e-6
+    )
+
+
+def test_hidden_layers_are_normalised_in_training_but_not_in_prediction():
+    torch.manual_seed(0)
+    layer, inputs = NormalisedLayer(3, 2), 5 + 4 * torch.randn(50, 3)
+    assert torch.allclose(layer(inputs).mean(dim=0), torch.zeros(2), atol=1e-5)
+    assert torch.allclose(layer(inputs, from_data=False), layer.dense(inputs) / 1.001**0.5)
+
+
+def test_genes_beyond_the_limit_pass_through():
+    study = grouped_study()
+    result = run_method(METHOD, study, Parameters(max_genes=50))
+    assert (result.matrix.dense() == study.counts.toarray()).all(axis=0).sum() == 70
+    assert "of the 50 modelled genes" in result.notes[0]
+
+
+def test_a_given_network_replaces_the_correlations():
+    chain = sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(120, 120), format="csr")
+    assert "is the one given: 119 links" in run_method(METHOD, replace(grouped_study(), network=chain)).notes[0]
+
+
+@pytest.mark.parametrize(("min_correlation", "advice"), [(0.99, "Lower"), (0, "Raise")])
+def test_an_empty_or_nearly_full_graph_is_refused(min_correlation, advice):
+    with pytest.raises(NotApplicable, match=advice):
+        run_method(METHOD, grouped_study(), Parameters(min_correlation=min_correlation))
