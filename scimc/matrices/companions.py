@@ -11,7 +11,7 @@ from scipy import sparse
 from scimc.arrays import Array, Sparse
 from scimc.errors import Refusal
 from scimc.matrices.blocks import BlockMatrix
-from scimc.matrices.expression import Expression, interpret, match_any_spelling
+from scimc.matrices.expression import MAX_VALUE, Expression, interpret, match_any_spelling
 from scimc.matrices.formats.detection import read_table
 from scimc.matrices.formats.numbers import is_number
 from scimc.matrices.names import match_cells
@@ -88,7 +88,7 @@ def read_truth(path: Path, upload: Upload, reference: Reference) -> tuple[BlockM
 def read_imputed(path: Path, upload: Upload, reference: Reference) -> tuple[BlockMatrix, list[str]]:
     """Made linear and non-negative, in the units of the counts, which stand in for whatever it lacks."""
     other = reference.read(path, upload)
-    other.check_values(negative=True)
+    other.check_values(any_size=True)
     cells, genes, notes = reference.cell_places(other), reference.gene_places(other), other.notes
     if np.mean(cells >= 0) < MIN_SHARE_OF_CELLS:
         raise Refusal(f"It has only {(cells >= 0).sum():,} of the matrix's {len(cells):,} cells. Impute them all.")
@@ -100,7 +100,9 @@ def read_imputed(path: Path, upload: Upload, reference: Reference) -> tuple[Bloc
         notes.append(
             f"{counted(n_negative, 'negative value')} ({n_negative / np.prod(by_gene.shape):.1%}) became zero."
         )
-        np.maximum(by_gene.data, 0, out=by_gene.data)
+    if n_huge := int((by_gene.data > MAX_VALUE).sum()):
+        notes.append(f"{counted(n_huge, 'value')} above {MAX_VALUE:g} became {MAX_VALUE:g}.")
+    np.clip(by_gene.data, 0, MAX_VALUE, out=by_gene.data)
     base = _base_beside(by_gene, cells, genes, reference, notes)
     imputed, observed = _lined_up(by_gene, cells, genes, base), BlockMatrix.of(reference.counts)
     factors = _depth_factors(imputed.cell_totals, reference.counts @ (genes >= 0).astype(np.float64), base, notes)
@@ -198,7 +200,9 @@ def _base_beside(by_gene: Sparse, cells: Array, genes: Array, reference: Referen
             return float(np.abs(totals / (totals.sum() or 1) - observed / observed.sum()).sum())
 
         base = min(BASES, key=misfit)
-        base = base if misfit(base) < LOG_ADVANTAGE * misfit(None) else None
+        if misfit(base) >= LOG_ADVANTAGE * misfit(None):
+            notes.append("Its values are small, and were assumed to be linear. If they are logs, undo that first.")
+            return None
     if base is not None:
         notes.append(
             f"Its values {'are' if is_evident else 'seem to be'} {base_name(base)} of 1 + x, which was undone."

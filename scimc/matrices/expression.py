@@ -39,7 +39,7 @@ class Expression:
         others = [column for column in self.var.values() if column.levels and 2 * len(column.levels) > len(self.genes)]
         return [self.genes, *(column.texts() for column in others[:3])]
 
-    def check_values(self, *, negative: bool = False, missing: bool = False) -> None:
+    def check_values(self, *, any_size: bool = False, missing: bool = False) -> None:
         """Refuse values that are not allowed, naming the first."""
         data = self.values.data
         if 0 <= data.min(initial=0) <= data.max(initial=0) <= MAX_VALUE:
@@ -50,10 +50,10 @@ class Expression:
                 "A missing value is not a zero: write 0 where nothing was detected, or remove those genes or cells."
             )
             faults.append((np.isnan(data), "missing (NA or blank)", advice))
-        if not negative:
+        if not any_size:
             advice = "Scaled or corrected values cannot be turned back into counts: send the unscaled matrix."
             faults.append((data < 0, "negative", advice))
-        faults.append(((data > MAX_VALUE) | (data < -MAX_VALUE), "too large to be expression", "Check the export."))
+            faults.append((data > MAX_VALUE, "too large to be expression", "Check the export."))
         for is_fault, kind, advice in faults:
             if is_fault.any():
                 first = int(is_fault.argmax())

@@ -49,30 +49,36 @@ def judge_scale(by_cell: Sparse, stated: Scale | None) -> tuple[Scale, float | N
 
 def evident_base(sample: Sparse) -> tuple[bool, float | None]:
     """Whether the values show their scale, and its base. Undoing the right log brings back a trace of the counts."""
-    for misfit, tolerance in ((_spread_of_totals, 0.002), (_distance_from_whole, 0.02), (_distance_from_steps, 0.03)):
-        misfits = {}
-        for base in (None, *BASES):
-            undone = sample.copy()
-            undone.data = linear(undone.data, base)
-            misfits[base] = misfit(undone)
+    undone = {base: sample.copy() for base in (None, *BASES)}
+    for base, by_cell in undone.items():
+        by_cell.data = linear(by_cell.data, base)
+    # Counts are whole, and so are RSEM's expected counts for every gene whose reads are unambiguous.
+    are_whole = {base: _are_whole(by_cell.data) for base, by_cell in undone.items()}
+    best = max(are_whole, key=lambda base: are_whole[base].sum() * (1.02 if base is None else 1))
+    if are_whole[best].sum() > max(0.3 * len(are_whole[best]), 10):
+        return True, best
+
+    # Values that were rounded to 0.01, 0.02 and so on have steps that say nothing about counts.
+    is_rounded = np.isclose(sample.data.min(), [0.1, 0.01, 0.001, 0.0001]).any()
+    for misfit, tolerance in [(_distance_from_steps, 0.03), (_spread_of_totals, 0.001)][int(is_rounded) :]:
+        misfits = {base: misfit(by_cell) for base, by_cell in undone.items()}
         best, runner_up = sorted(misfits, key=misfits.__getitem__)[:2]
-        if misfits[best] < (5 if misfits[runner_up] > 20 * tolerance else 1) * tolerance < misfits[runner_up]:
+        if misfits[best] < tolerance and misfits[runner_up] > 3 * misfits[best] + tolerance / 5:
             return True, best
-    # Expected counts, as RSEM gives them, are whole for every gene whose reads are unambiguous.
-    is_often_whole = np.mean(sample.data == np.rint(sample.data)) > 0.3
-    has_long_tail = sample.data.max() > max(10, 8 * np.median(sample.data))  # which a log would have shortened
-    return bool(is_often_whole or has_long_tail), None
+    has_long_tail = sample.data.max() > max(MAX_NATURAL_LOG, 8 * np.median(sample.data))  # a log would shorten it
+    return bool(has_long_tail), None
+
+
+def _are_whole(values: Array) -> Array:
+    """For each small value. Rounding the logs blurs larger ones."""
+    small = values[values < 20]
+    return np.abs(small - np.maximum(np.rint(small), 1)) < 0.01
 
 
 def _spread_of_totals(by_cell: Sparse) -> float:
     """Normalised cells have the same total."""
     totals = cell_totals(by_cell)
     return float(totals.std() / totals.mean()) if len(totals) > 2 and totals.any() else math.inf
-
-
-def _distance_from_whole(by_cell: Sparse) -> float:
-    small = by_cell.data[by_cell.data < 20]  # rounding the logs blurs larger counts
-    return float(np.abs(small - np.maximum(np.rint(small), 1)).mean()) if len(small) > 10 else math.inf
 
 
 def _distance_from_steps(by_cell: Sparse) -> float:

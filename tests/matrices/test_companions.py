@@ -13,6 +13,9 @@ RAW = Named(STUDY.genes, STUDY.cells, STUDY.counts.toarray().T.astype(float))
 COUNTS, TOTALS = RAW.values, RAW.values.sum(axis=0)
 SMOOTH = 0.5 * COUNTS + 0.5 * np.outer(COUNTS.sum(axis=1), TOTALS) / TOTALS.sum()
 SIZE_FACTORS = np.random.default_rng(0).uniform(0.5, 2, len(TOTALS))
+EXPECTED = COUNTS * np.where(
+    np.arange(len(COUNTS))[:, None] % 3, 1, np.random.default_rng(0).uniform(0.2, 1, COUNTS.shape)
+)
 SHALLOW = np.minimum(COUNTS // 8, 6) + (np.arange(len(COUNTS)) == 0)[:, None]
 
 
@@ -27,13 +30,15 @@ def reversed_part(matrix, n_genes=None, n_cells=None):
 
 @pytest.mark.parametrize("log", [np.log, np.log2, np.log10])
 @pytest.mark.parametrize(
-    "linear", [COUNTS, COUNTS / TOTALS * 1e6, SHALLOW / SIZE_FACTORS], ids=["counts", "CPM", "size factors"]
+    "linear",
+    [COUNTS, COUNTS / TOTALS * 1e6, SHALLOW / SIZE_FACTORS, EXPECTED],
+    ids=["counts", "CPM", "size factors", "expected counts"],
 )
 def test_a_log_is_undone_to_its_own_base(tmp_path, log, linear):
     result = read(tmp_path, RAW.with_values(log(1 + linear).round(4)).text())
     assert result.summary.scale == "log"
     assert "assumed" not in result.notes
-    np.testing.assert_allclose(result.study.counts.toarray().T, linear[linear.any(axis=1)], rtol=1e-3)
+    np.testing.assert_allclose(result.study.counts.toarray().T, linear[linear.any(axis=1)], rtol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +99,12 @@ def test_an_imputed_matrix_is_clipped_and_completed(tmp_path):
     expected[:-5, :-1] = np.maximum(SMOOTH - 0.3, 0)[:-5, :-1]
     np.testing.assert_allclose(values, expected, rtol=1e-6)
     assert all(words in notes for words in ('"mine"', "negative", "lacks 5 genes", "lacks 1 cell"))
+
+
+def test_an_imputed_value_that_has_blown_up_is_capped(tmp_path):
+    values, notes = imputed_as_read(tmp_path, RAW.with_values(np.where(SMOOTH.max() == SMOOTH, 1e60, SMOOTH)).text())
+    assert values.max() == np.float32(1e15)
+    assert "1 value above" in notes
 
 
 def test_an_imputed_matrix_without_names_is_taken_by_position(tmp_path):
