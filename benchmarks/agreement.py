@@ -28,7 +28,11 @@ def compare(name: str, dataset: str, seed: int, device: str = "cpu") -> Outcome:
     method, study = get_method(VARIANTS.get(name, name)), datasets.load(dataset)
     record = datasets.reference_record(name, dataset)
     assert record is not None
-    parameters = method.parameters(**record["settings"])
+    settings = record["settings"]
+    if study.bulk and "bulk_depth" in method.parameters.model_fields:
+        # We rescale the bulk to the cells' units by default. The originals were given it as it is.
+        settings |= {"bulk_depth": study.bulk.values.sum() / study.counts.sum(axis=1).mean()}
+    parameters = method.parameters(**settings)
     start = time.process_time()
     values = run_method(method, study, parameters, n_groups=len(study.groups), seed=seed, device=device).matrix.dense()
     seconds = time.process_time() - start

@@ -8,14 +8,7 @@ from methods.core.runner import run_method
 from methods.kernels.scrabble import complete_genes
 from methods.scrabble import METHOD, Parameters, is_negligible
 from scimc.matrices.study import Bulk
-from tests.support.method_runs import agreement_at_the_bulks_own_depth
 from tests.support.studies import grouped_study
-
-
-@pytest.mark.parametrize("dataset", ["sim", "real"])
-def test_agrees_with_the_original_when_the_bulk_keeps_its_depth(dataset):
-    agrees, figures = agreement_at_the_bulks_own_depth(METHOD, dataset)
-    assert agrees, figures
 
 
 @pytest.mark.parametrize("total", [0.0, 40.0, 400.0])

@@ -9,18 +9,12 @@ from methods import sctsi
 from methods.core.runner import run_method
 from methods.sctsi import METHOD, Parameters
 from scimc.matrices.study import Bulk
-from tests.support.method_runs import agreement_at_the_bulks_own_depth, quiet_context
+from tests.support.method_runs import quiet_context
 from tests.support.studies import grouped_study
 
 
 def imputed(study, **parameters):
     return run_method(METHOD, study, Parameters(**parameters)).matrix.dense()
-
-
-@pytest.mark.parametrize("dataset", ["sim", "real"])
-def test_agrees_with_the_original_when_the_bulk_keeps_its_depth(dataset):
-    agrees, figures = agreement_at_the_bulks_own_depth(METHOD, dataset)
-    assert agrees, figures
 
 
 def test_first_stage_averages_two_passes_that_read_what_they_have_filled(monkeypatch):
