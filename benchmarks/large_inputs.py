@@ -1,0 +1,70 @@
+"""Simulated droplet experiments of any size, with the shape of real ones: 16,000 genes and 95% zeros."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from scimc.arrays import Array, Sparse, spans
+from scimc.matrices.simulate_model import SplatModel
+from scimc.matrices.simulation import Simulation
+from scimc.matrices.study import Study
+
+GENES = 16_000
+DROPLETS = Simulation(
+    genes=GENES, groups=8, group_size_ratio=5, library_location=7.3, library_scale=0.35, dropout=False
+)
+BLOCK_ENTRIES = 500_000
+
+
+def realistic_counts(cells: int, seed: int = 0) -> Study:
+    """Eight groups of unequal size. Genes without any count are set aside, which matters for few cells only."""
+    model = SplatModel(DROPLETS.model_copy(update={"cells": cells, "seed": seed}))
+    rng = np.random.default_rng(seed)
+    blocks = (_draw_counts(model.expected_counts(genes), rng) for genes in spans(GENES, BLOCK_ENTRIES // cells))
+    by_gene = sparse.vstack(list(blocks), format="csr")
+    detected = np.flatnonzero(np.diff(by_gene.indptr))
+    by_gene = by_gene[detected]
+    return Study(
+        counts=sparse.csr_array(by_gene.T),
+        cells=[f"Cell{cell + 1}" for cell in range(cells)],
+        genes=[f"Gene{gene + 1}" for gene in detected.tolist()],
+        labels=model.labels,
+    )
+
+
+def _draw_counts(means: Array, rng: np.random.Generator) -> Sparse:
+    """The simulator's negative binomial, with one dispersion trend for all genes and no draw for most zeros.
+
+    A negative binomial count is the sum of a Poisson number of bursts, whose sizes follow a log-series distribution.
+    """
+    bounds = np.cumsum(means)
+    places = np.searchsorted(bounds, np.sort(rng.uniform(0, bounds[-1], rng.poisson(bounds[-1]))))
+    scales = (DROPLETS.bcv_common * np.sqrt(means.flat[places]) + 1) ** 2
+    is_burst = rng.random(len(places)) < np.log1p(scales) / scales
+    sizes = rng.logseries((scales / (1 + scales))[is_burst]).astype(np.float32)
+    return sparse.csr_array((sizes, np.divmod(places[is_burst].astype(np.int32), means.shape[1])), means.shape)
+
+
+def write_inputs(study: Study, folder: Path) -> dict[str, Path]:
+    """The "matrix" in Cell Ranger's HDF5 layout, and the "labels" as CSV."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {"matrix": folder / "counts.h5", "labels": folder / "labels.csv"}
+    counts, genes = study.counts, np.array(study.genes, "S")
+    parts = {
+        "data": counts.data.astype(np.int32),
+        "indices": counts.indices,
+        "indptr": counts.indptr,
+        "shape": np.array(counts.shape[::-1]),
+        "barcodes": np.array(study.cells, "S"),
+        "features/id": genes,
+        "features/name": genes,
+        "features/feature_type": np.full(len(genes), b"Gene Expression"),
+    }
+    with h5py.File(paths["matrix"], "w") as file:
+        for name, values in parts.items():
+            file.create_dataset(f"matrix/{name}", data=values, compression="gzip", compression_opts=1, shuffle=True)
+    pd.DataFrame({"cell": study.cells, "label": study.labels}).to_csv(paths["labels"], index=False)
+    return paths
