@@ -34,9 +34,11 @@ class Parameters(MethodParameters):
     rank: int = Field(90, ge=1, le=500, description="NMF factors.")
     penalty: float = Field(0.01, gt=0, le=100, description="The NMF's penalty on its factors.")
     nmf_rounds: int = Field(2000, ge=1, le=100_000, description="The most rounds of the NMF.")
-    graph_steps: int = Field(200, ge=1, le=100_000, description="Training steps of the graph autoencoders.")
-    epochs: int = Field(10, ge=1, le=1000, description="The predictor's passes over a block's known entries.")
-    batch_size: int = Field(256, ge=1, le=100_000, description="Entries in a predictor's step; more in large blocks.")
+    tolerance: float = Field(
+        0.5, ge=0, le=1, description="The NMF stops at this share of the gene means' error; far lower, it fits noise."
+    )
+    graph_steps: int = Field(50, ge=1, le=100_000, description="Training steps of the graph autoencoders.")
+    epochs: int = Field(3, ge=1, le=1000, description="The predictor's passes over a block's known entries.")
 
 
 def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
@@ -121,7 +123,7 @@ def fill_block(counts: Sparse, dropouts: Array, true_zeros: Array, parameters: P
     features = block_features(counts[:, genes], parameters, context.part(0, 0.7))
     logs = np.log1p(values[:, genes])
     known = (logs > 0) | true_zeros[:, genes]
-    predicted = predict(features, logs, known, wanted[:, genes], parameters, context.part(0.7, 1))
+    predicted = predict(features, logs, known, wanted[:, genes], parameters.epochs, context.part(0.7, 1))
     values[wanted] = np.expm1(np.clip(predicted, 0, logs.max()))
     return sparse.csr_array(values)
 
@@ -136,7 +138,7 @@ def block_features(counts: Sparse, parameters: Parameters, context: Context) -> 
         similarities = cell_similarity(counts), gene_similarity(counts)
         kinds.append(graph_features(logs.toarray(), *similarities, parameters.graph_steps, context.part(0, 0.5)))
     if parameters.features != "vgae":
-        kinds.append(masked_nmf(logs, parameters.rank, parameters.penalty, parameters.nmf_rounds, context.rng)[:2])
+        kinds.append(masked_nmf(logs, parameters, context.rng)[:2])
     cells, genes = (np.hstack(parts) for parts in zip(*kinds, strict=True))
     return _standardised(cells), _standardised(genes)
 
@@ -165,7 +167,7 @@ METHOD = Method(
     departures=(
         "The original's code could not be had, so this follows the paper's prose and has not been compared with it.",
         "Where the paper is silent, layer widths and the NMF's form and rank come from VGAMF, on which it builds; "
-        "the clustering's details, the lengths of training and the stopping rules are ours.",
+        "the clustering's details, the rates and lengths of training, and the NMF's tolerance are ours.",
         "Genes that a block neither detects nor fills take no part in it, and no fill exceeds its largest count.",
         "Clusters of more than 5,000 cells are split at random, and clusters of one cell are not filled.",
     ),

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 
+from methods.scvgamf import Parameters
 from scimc.arrays import Array, Sparse
 from scimc.numerics.correlation import correlations, row_ranks
 from scimc.numerics.sampled_product import sampled_product
 
-SETTLED_SHARE, SETTLED_ROUNDS = 1e-3, 10
+SETTLED_SHARE, SETTLED_ROUNDS = 5e-3, 10
 SMALLEST_FACTOR = 1e-12  # keeps products clear of denormal numbers, which are slow
 
 
@@ -40,20 +41,20 @@ def gene_similarity(counts: Sparse) -> Array:
     return both
 
 
-def masked_nmf(
-    logs: Sparse, rank: int, penalty: float, max_rounds: int, rng: np.random.Generator
-) -> tuple[Array, Array, list[float]]:
+def masked_nmf(logs: Sparse, parameters: Parameters, rng: np.random.Generator) -> tuple[Array, Array, list[float]]:
     """Factors of the cells and genes that fit the non-zeros, with an L1 penalty; and the objective at each check."""
-    cells, genes = (rng.random((length, rank), np.float32) for length in logs.shape)
+    cells, genes = (rng.random((length, parameters.rank), np.float32) for length in logs.shape)
     by_gene = sparse.csr_array(logs.T)
+    gene_means = by_gene.sum(axis=1) / np.maximum(np.diff(by_gene.indptr), 1)
+    tolerance = parameters.tolerance * np.sum((logs.data - gene_means[logs.indices]) ** 2)
     objectives: list[float] = []
-    for finished in range(1, max_rounds + 1):
+    for finished in range(1, parameters.nmf_rounds + 1):
         for factor, other, observed in ((genes, cells, by_gene), (cells, genes, logs)):
-            factor *= observed @ other / (sampled_product(observed, factor, other) @ other + penalty / 2)
+            factor *= observed @ other / (sampled_product(observed, factor, other) @ other + parameters.penalty / 2)
             np.maximum(factor, SMALLEST_FACTOR, out=factor)
         if finished % SETTLED_ROUNDS == 0:
-            errors = logs.data - sampled_product(logs, cells, genes).data
-            objectives.append(float(errors @ errors + penalty * (cells.sum() + genes.sum())))
-            if len(objectives) > 1 and objectives[-1] > (1 - SETTLED_SHARE) * objectives[-2]:
+            error = np.sum((logs.data - sampled_product(logs, cells, genes).data) ** 2)
+            objectives.append(float(error + parameters.penalty * (cells.sum() + genes.sum())))
+            if error < tolerance or (len(objectives) > 1 and objectives[-1] > (1 - SETTLED_SHARE) * objectives[-2]):
                 break
     return cells, genes, objectives

@@ -8,17 +8,17 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, mse_loss
 
 from methods.core.record import Context
-from methods.scvgamf import Parameters
 from scimc.arrays import Array
 from scimc.numerics.layers import glorot_linear
 from scimc.numerics.shortening import Shortening
 from scimc.numerics.training import Adam, as_array, as_tensor, seeded, train
 
 GRAPH_HIDDEN, GRAPH_LATENT = 48, 16
-GRAPH_RATE = 1e-3
+GRAPH_RATE = 4e-3
 MAX_LOG_SPREAD = 10
 PREDICTOR_RATE = 5e-3
 PREDICTOR_SCHEDULE = Shortening(warm_up=0.05, cool_down=0.5)
+STEPS_PER_EPOCH, SMALLEST_BATCH = 100, 64
 PREDICTED_AT_A_TIME = 20_000
 
 
@@ -93,7 +93,7 @@ def _picked(layer: nn.Linear, features: Tensor, rows: Tensor) -> Tensor:
 
 
 def predict(
-    features: tuple[Array, Array], logs: Array, known: Array, wanted: Array, parameters: Parameters, context: Context
+    features: tuple[Array, Array], logs: Array, known: Array, wanted: Array, epochs: int, context: Context
 ) -> Array:
     """Learns `logs` where `known` holds, from the cells' and genes' features, and predicts it where `wanted` does."""
     device = context.device
@@ -106,8 +106,8 @@ def predict(
         train(
             lambda entries: adam.descend(mse_loss(predictor(training[:, entries]), targets[entries])),
             torch.arange(len(targets), device=device),
-            batch_size=max(parameters.batch_size, math.ceil(len(targets) / 100)),
-            epochs=parameters.epochs,
+            batch_size=max(SMALLEST_BATCH, math.ceil(len(targets) / STEPS_PER_EPOCH)),
+            epochs=epochs,
             progress=context.progress,
             set_schedule=lambda done: setattr(adam, "rate", PREDICTOR_SCHEDULE.rate(PREDICTOR_RATE, done)),
         )

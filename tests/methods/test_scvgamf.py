@@ -106,18 +106,25 @@ def test_nmf_never_rises_and_recovers_the_entries_that_it_does_not_see():
     rng = np.random.default_rng(0)
     whole = (rng.random((40, 2)) @ rng.random((2, 60)) + 0.1).astype(np.float32)
     seen = rng.random(whole.shape) < 0.6
-    cells, genes, objectives = masked_nmf(sparse.csr_array(whole * seen), 3, 0.01, 2000, rng)
+    cells, genes, objectives = masked_nmf(sparse.csr_array(whole * seen), Parameters(rank=3, tolerance=0), rng)
     assert 2 < len(objectives) < 200
     assert (np.diff(objectives) <= 0).all()
     assert min(cells.min(), genes.min()) >= 0
     assert np.abs(cells @ genes.T - whole)[~seen].mean() < 0.03
 
 
+def test_nmf_stops_soon_after_its_error_is_under_the_tolerance():
+    logs = grouped_study().counts.log1p()
+    observed = np.ma.masked_equal(logs.toarray(), 0)
+    cells, genes, _ = masked_nmf(logs, Parameters(tolerance=0.4), np.random.default_rng(0))
+    assert 0.3 < np.sum((observed - cells @ genes.T) ** 2) / np.sum(observed.anom(axis=0) ** 2) < 0.4
+
+
 def test_predictor_learns_from_the_known_entries_alone():
     rng = np.random.default_rng(0)
     cells, genes = rng.standard_normal((60, 2)), rng.standard_normal((100, 2))
     logs, known = 3 + cells @ genes.T, rng.random((60, 100)) < 0.8
-    predicted = predict((cells, genes), np.where(known, logs, 99), known, ~known, Parameters(), quiet_context())
+    predicted = predict((cells, genes), np.where(known, logs, 99), known, ~known, 10, quiet_context())
     assert np.std(predicted - logs[~known]) < 0.25 * logs.std()
 
 
@@ -142,7 +149,7 @@ def test_only_the_zeros_that_all_three_clusterings_call_dropouts_are_filled(monk
 @pytest.mark.parametrize(("features", "least_correlation"), [("both", 0.5), ("vgae", 0.3)])
 def test_hidden_counts_are_recovered_in_their_own_places(features, least_correlation):
     left, hidden = hide(grouped_study((25,) * 4).counts, 0.1, np.random.default_rng(0))
-    parameters = Parameters(features=features, graph_steps=50, rank=10, group_size=60)
+    parameters = Parameters(features=features, rank=10, group_size=60)
     values = run_method(METHOD, study_of(left.toarray()), parameters).matrix.dense()
     filled = values[hidden.row, hidden.col] > 0
     assert score(values, hidden).filled > 0.4
