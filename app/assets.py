@@ -2,6 +2,7 @@
 
 import hashlib
 import mimetypes
+import re
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -25,6 +26,12 @@ def asset_files() -> dict[str, Traversable]:
 def assets_path() -> str:
     ours = b"".join(file.read_bytes() for name, file in sorted(asset_files().items()) if name != PLOTLY)
     return f"/static/{hashlib.sha256(ours + version('plotly').encode()).hexdigest()[:12]}"
+
+
+@cache
+def map_style_ids() -> list[str]:
+    """plotly.js adds an inline style sheet for maps, which our policy would report, unless its id is in the page."""
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', asset_files()[PLOTLY].read_text(encoding="utf-8"))
 
 
 @cache

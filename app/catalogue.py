@@ -80,6 +80,16 @@ class MethodInfo(BaseModel):
     def title(self) -> str:
         return titled(self.label, self.caveat)
 
+    @property
+    def traits(self) -> list[str]:
+        return [
+            *(f"needs {name}" for name in self.needs if name is not Input.N_GROUPS),
+            *(f"uses {name} if given" for name in self.uses if name is not Input.N_GROUPS),
+            *["changes only zeros"] * (self.keeps_observed and self.family is not Family.BASELINE),
+            *["can use a GPU"] * self.gpu,
+            *([f"up to {self.max_cells:,} cells"] if self.max_cells else []),
+        ]
+
 
 def titled(label: str, caveat: str | None) -> str:
     return f"{label} ({caveat})" if caveat else label

@@ -8,9 +8,10 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from methods.core.choice import choose_methods
 from scimc.errors import Refusal
-from scimc.jobs.spec import DEFAULT_SEED, RAW, TRUTH, JobSpec
+from scimc.jobs.spec import DEFAULT_SEED, JobSpec
 from scimc.matrices.options import ReadOptions
 from scimc.matrices.simulation import Simulation
+from scimc.matrices.study import RAW, TRUTH
 
 MAX_IMPUTED = 40
 MAX_NAME_LENGTH = 60

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from app.api.jobs import list_jobs
 from app.api.schemas import JobOverview
-from app.assets import assets_path
+from app.assets import assets_path, map_style_ids
 from app.callers import identify
 from app.catalogue import by_family, describe_parameters
 from app.dependencies import CallerDep, ResultsDep, StoreDep
@@ -62,6 +62,7 @@ def job_page(request: Request, store: StoreDep, results: ResultsDep) -> Response
         results=results,
         has_worker=has_worker,
         per_matrix=PER_MATRIX,
+        map_style_ids=map_style_ids(),
         every_figure=all_figures(),
         families=by_family(),
     )

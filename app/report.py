@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 
 import orjson
 from markupsafe import Markup
@@ -19,11 +20,13 @@ from scimc.matrices.spreadsheet import table_csv
 
 REPORT_SCRIPTS = ("plots.js", "tables.js", "report.js")
 
+log = logging.getLogger(__name__)
+
 
 def render_report(results: JobResults) -> str:
     plots = {}
     for figure in results.figures:
-        with suppress(NotApplicable):
+        with _left_out_if_it_fails():
             plots[figure.id] = figure.draw(results.drawable, Selection(list(results.ready)))
     plots_json = orjson.dumps(plots, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("<", "\\u003c")
     plotly, script = _asset_text(PLOTLY), "\n".join(map(_asset_text, REPORT_SCRIPTS))
@@ -51,7 +54,7 @@ def table_files(results: JobResults) -> Iterator[tuple[str, str]]:
         yield "verdict.json", results.outputs.verdict.model_dump_json(indent=2)
     for table in results.tables:
         for name in results.ready:
-            with suppress(NotApplicable):
+            with _left_out_if_it_fails():
                 yield f"tables/{table.id}-{results.file_stem(name)}.csv", results.table_text(table, name)
 
 
@@ -61,6 +64,17 @@ def report_zip(results: JobResults) -> Iterator[bytes]:
         yield "report.html", [render_report(results).encode()]
 
     return zipped(members(), compression_level=1)
+
+
+@contextmanager
+def _left_out_if_it_fails() -> Iterator[None]:
+    """One figure or table must not cost a user the whole report."""
+    try:
+        yield
+    except NotApplicable:
+        pass
+    except Exception:
+        log.exception("a figure or table could not be made")
 
 
 def _asset_text(name: str) -> str:

@@ -14,9 +14,10 @@ from methods.core.registry import get_method, method_ids
 from scimc.analysis.figure import Figure, Results, Table, all_figures, all_tables
 from scimc.analysis.score import Score
 from scimc.jobs.outputs import JobOutputs
-from scimc.jobs.spec import RAW, TRUTH, Kind
+from scimc.jobs.spec import Kind
 from scimc.jobs.tables import Job
 from scimc.matrices.spreadsheet import table_csv
+from scimc.matrices.study import RAW, TRUTH
 
 COST = "cost"
 PANELS_AT_FIRST = 6

@@ -1,17 +1,13 @@
 """Tables of matrices by scores, each score judged against that of the raw counts."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from app.results import JobResults
 from scimc.analysis.metric import Analysis, Metric, all_metrics
-from scimc.analysis.score import Score
-from scimc.jobs.spec import RAW
+from scimc.analysis.score import Score, Standing, standing
+from scimc.matrices.study import RAW
 from scimc.quantities import duration_in_words, size_in_words
-
-Standing = Literal["better", "worse", "same"]
-# Smaller differences from raw are not coloured.
-NEGLIGIBLE_SHARE = 0.01
 
 
 def number_text(value: float) -> str:
@@ -105,18 +101,5 @@ def _cell(column: Column, score: Score | None, raw: Score | None) -> Cell:
     if score.value is None:
         return Cell("not available", reason=f"{column.label}: {score.reason}")
     spread = column.text(score.spread) if score.spread and round(score.spread, 3) else None
-    standing = "same" if column in COST_COLUMNS else _standing(column, score, raw)
-    return Cell(column.text(score.value), score.value, spread, standing)
-
-
-def _standing(column: Column, score: Score, raw: Score | None) -> Standing:
-    if column.better is None or raw is None or raw.value is None or score.value is None:
-        return "same"
-    gain = {
-        "higher": score.value - raw.value,
-        "lower": raw.value - score.value,
-        "nearer zero": abs(raw.value) - abs(score.value),
-    }[column.better]
-    if abs(gain) <= max(NEGLIGIBLE_SHARE * abs(raw.value), score.spread or 0, raw.spread or 0, 5e-4):
-        return "same"
-    return "better" if gain > 0 else "worse"
+    against_raw = "same" if column in COST_COLUMNS else standing(column.better, score, raw)
+    return Cell(column.text(score.value), score.value, spread, against_raw)

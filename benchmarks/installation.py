@@ -67,7 +67,7 @@ class Installation:
         return self.client.get(f"/api/jobs/{job_id}").raise_for_status().json()
 
     def wait(self, job_id: str, seconds: float = 300) -> dict[str, Any]:
-        return wait_for(lambda: (job := self.job(job_id))["status"] in ENDED and job or None, "the job", seconds)
+        return wait_for(lambda: ((job := self.job(job_id))["status"] in ENDED and job) or None, "the job", seconds)
 
     def stop(self) -> None:
         started = [process for process in self._processes if process.poll() is None]

@@ -15,12 +15,12 @@ import psycopg
 
 T = TypeVar("T")
 
-# Debian keeps the server's programs off the PATH.
+# Debian keeps servers off the PATH.
 POSTGRES_FOLDERS = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
 
 
 def find_program(name: str) -> str | None:
-    return shutil.which(name, path=os.pathsep.join([*map(str, POSTGRES_FOLDERS), os.environ["PATH"]]))
+    return shutil.which(name, path=os.pathsep.join([*map(str, POSTGRES_FOLDERS), os.environ["PATH"], "/usr/sbin"]))
 
 
 def free_port() -> int:

@@ -38,7 +38,7 @@ async function draw(figure, force = false) {
   const isWanted = () => requests.get(figure) === request && near.has(figure);
   try {
     const [plot] = await Promise.all([call("GET", `${api}/figures/${figure.dataset.figure}?${query}`), loadPlotly()]);
-    if (isWanted()) await showPlot(figure, plot);
+    if (isWanted()) await (plot.message ? showMessage(figure, plot.message) : showPlot(figure, plot));
   } catch (error) {
     if (isWanted()) showMessage(figure, error.message ?? "The figure could not be drawn.");
   }

@@ -32,6 +32,7 @@ export class MethodPicker {
     });
     element.addEventListener("change", ({ target }) => {
       if (target.dataset.parameter) return this.estimate(this.#data);
+      if (target.name !== "methods") return;
       this.#rows.find(({ box }) => box === target).wanted = target.checked;
       this.#show();
     });
@@ -78,10 +79,6 @@ export class MethodPicker {
       entry.box.checked = entry.wanted && !obstacle;
       entry.row.querySelector(".estimate").textContent =
         obstacle || (estimate ? `${inWords(estimate.seconds)}, ${sizeInWords(estimate.memory_bytes)}` : "");
-    }
-    for (const family of this.#element.querySelectorAll(".family")) {
-      const chosen = this.#chosen().filter(({ row }) => family.contains(row));
-      family.querySelector(".chosen").textContent = chosen.map(({ row }) => row.dataset.label).join(", ");
     }
     for (const button of this.#element.querySelectorAll("[data-preset]")) {
       button.ariaPressed = this.#rows.every((entry) => entry.wanted === this.#isIn(entry, button.dataset.preset));

@@ -37,7 +37,6 @@ class Child:
 
     def __init__(self, context: Any, task: Task) -> None:
         self.progress = 0.0
-        self._report: Report | None = None
         self._pipe, childs_end = context.Pipe(duplex=False)
         self._process = context.Process(target=_main, args=(task, childs_end))
         with _process_table, childs_end:
@@ -51,6 +50,7 @@ class Child:
             while self._pipe.poll():
                 message = self._pipe.recv()
                 if isinstance(message, Report):
+                    wait([self._process.sentinel], 1)  # so that it can give back its semaphores
                     return message
                 self.progress = message
         except (EOFError, OSError):

@@ -16,9 +16,8 @@ from methods.core.runner import run_method
 from scimc.arrays import Array, Progress
 from scimc.jobs.machine import peak_bytes
 from scimc.jobs.outputs import MethodRun
-from scimc.jobs.spec import RAW
 from scimc.matrices.blocks import BlockMatrix
-from scimc.matrices.study import Study
+from scimc.matrices.study import RAW, Study
 
 LIBRARIES = {"numpy": "numpy", "scipy": "scipy", "numba": "numba", "sklearn": "scikit-learn", "torch": "torch"}
 FITTING_SHARE = 0.85

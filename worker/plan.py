@@ -5,7 +5,8 @@ from typing import NamedTuple
 from methods.core.estimate import INTERPRETER_BYTES, shape_of, total_cost
 from methods.core.record import Cost, Method
 from methods.core.registry import get_method
-from scimc.jobs.spec import RAW, TRUTH, JobSpec, Kind, StepKey
+from scimc.jobs.spec import JobSpec, Kind, StepKey
+from scimc.matrices.study import RAW, TRUTH
 from scimc.matrices.summary import Summary
 
 READ = StepKey(Kind.READ)

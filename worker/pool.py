@@ -27,6 +27,7 @@ from worker.task import Letter, Task
 # Slots also look for work unprompted, so that a lost message or a broker that is down only costs this long.
 IDLE_SECONDS = 2.0
 WATCH_SECONDS = 0.1
+STOP_SECONDS = 5
 TORCH_MODULES = ["torch", "torch._dynamo"]
 
 log = logging.getLogger(__name__)
@@ -77,8 +78,9 @@ class Pool:
         """Running steps go back to the queue, at no cost to their attempts."""
         self._stopping.set()
         self.wake()
+        deadline = time.monotonic() + STOP_SECONDS
         for thread in self._threads:
-            thread.join(10)
+            thread.join(max(deadline - time.monotonic(), 0))
         with suppress(DBAPIError), self._store.database.write() as session:
             session.execute(delete(WorkerPresence).where(WorkerPresence.id == self._id))
 

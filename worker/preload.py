@@ -7,7 +7,10 @@ import importlib
 
 from numba.core.registry import cpu_target
 
-for module in ("worker.child", "worker.steps", "sklearn.metrics", "sklearn.neighbors", "scipy.stats"):
+OURS = ("worker.child", "worker.steps", "scimc.numerics.kmeans")
+LIBRARIES = ("scipy.stats", "sklearn.manifold", "sklearn.metrics", "sklearn.neighbors", "sknetwork.clustering")
+
+for module in (*OURS, *LIBRARIES):
     importlib.import_module(module)
 
 # Otherwise every step pays for numba's registries when it loads its first cached kernel.

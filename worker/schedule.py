@@ -6,9 +6,10 @@ from sqlalchemy.orm import Session
 from methods.core.estimate import shape_of, why_inapplicable, why_too_large
 from scimc.errors import Refusal
 from scimc.jobs.outputs import JobOutputs
-from scimc.jobs.spec import RAW, Kind, StepKey
+from scimc.jobs.spec import Kind, StepKey
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job, Now, Queue, State, Status, Step, WorkerPresence
+from scimc.matrices.study import RAW
 from worker.plan import READ, expected_cost, method_run_by, plan
 
 

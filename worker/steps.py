@@ -18,11 +18,11 @@ from scimc.analysis.verdict.trial import design_trial, load_trial
 from scimc.arrays import Progress
 from scimc.errors import Refusal
 from scimc.jobs.outputs import MATRIX_FILE, OUTCOME_FILE, GroupCount, MethodRun, Scores
-from scimc.jobs.spec import RAW, Kind, StepKey
+from scimc.jobs.spec import Kind, StepKey
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.ingest import ingest
 from scimc.matrices.simulate import write_simulation
-from scimc.matrices.study import Study
+from scimc.matrices.study import RAW, Study
 from scimc.quantities import size_in_words
 from worker.imputation import impute_to_file
 from worker.mail import send_mail

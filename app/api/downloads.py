@@ -10,9 +10,9 @@ from app.api.schemas import problems
 from app.dependencies import ReadResultsDep
 from app.report import render_report, report_zip, scores_csv
 from app.results import JobResults
-from scimc.jobs.spec import RAW
 from scimc.matrices import export
 from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.study import RAW
 
 MEDIA_TYPES = {
     "gz": "application/gzip",
@@ -47,7 +47,10 @@ def download_csv(results: ReadResultsDep, method: str) -> StreamingResponse:
     """A method's result, genes by cells, with the names and on the scale of the input."""
     matrix = _imputed(results, method)
     chunks = export.csv_chunks(results.outputs.study_dir, matrix, compress=True)
-    return _attachment(f"{method}.csv.gz", chunks)
+    response = _attachment(f"{method}.csv.gz", chunks)
+    # A CSV has no place for it that R and pandas would skip.
+    response.headers["Link"] = '<../provenance>; rel="describedby"'
+    return response
 
 
 @_download("/imputed/{method}.h5ad")

@@ -10,6 +10,7 @@ from app.dependencies import ReadResultsDep, ResultsDep
 from app.results import ScoreRow
 from scimc.analysis.figure import Selection
 from scimc.analysis.verdict.models import Verdict
+from scimc.errors import NotApplicable
 
 MAX_GENES_LISTED = 20
 
@@ -58,5 +59,8 @@ def draw_figure(
     if figure is None:
         raise HTTPException(404, "This job has no such figure, or not yet.")
     names = [name for name in results.ready if name in matrix] if matrix else results.first_panels
-    drawn = figure.draw(results.drawable, Selection(names, gene, columns))
+    try:
+        drawn = figure.draw(results.drawable, Selection(names, gene, columns))
+    except NotApplicable as reason:
+        drawn = {"message": str(reason)}
     return Response(orjson.dumps(drawn, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")

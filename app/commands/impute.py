@@ -14,13 +14,13 @@ from methods.core.registry import get_method
 from scimc.errors import Refusal
 from scimc.jobs.machine import has_gpu, memory_budget
 from scimc.jobs.settings import load_settings
-from scimc.jobs.spec import RAW, JobSpec
+from scimc.jobs.spec import JobSpec
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.export import csv_chunks, h5ad_chunks
 from scimc.matrices.ingest import ingest
 from scimc.matrices.options import ReadOptions, StudyFiles
 from scimc.matrices.store import load_study
-from scimc.matrices.study import Study
+from scimc.matrices.study import RAW, Study
 from worker.imputation import impute_to_file
 
 

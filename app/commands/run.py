@@ -115,17 +115,16 @@ def _outlook(spec: JobSpec, summary: Summary | None, slots: int) -> str:
 
 
 def _write_results(results: JobResults, out: Path) -> None:
+    outputs = results.outputs
     (out / "imputed").mkdir(exist_ok=True)
+    for method_id in outputs.runs:
+        chunks = h5ad_chunks(outputs.study_dir, outputs.matrix(method_id), results.provenance(method_id))
+        write_file(out / "imputed" / f"{method_id}.h5ad", chunks)
     (out / "verdict.json").unlink(missing_ok=True)  # an earlier run's must not pass for this one's
     for name, text in table_files(results):
         (out / name).parent.mkdir(exist_ok=True)
         write_file(out / name, [text.encode()])
     write_file(out / "report.html", [render_report(results).encode()])
-    for method_id in results.outputs.runs:
-        chunks = h5ad_chunks(
-            results.outputs.study_dir, results.outputs.matrix(method_id), results.provenance(method_id)
-        )
-        write_file(out / "imputed" / f"{method_id}.h5ad", chunks)
 
 
 def _print_results(results: JobResults, out: Path) -> None:

@@ -7,7 +7,7 @@ from methods.core.record import Cost, Input, Method, Shape
 from scimc.matrices.summary import Summary
 from scimc.quantities import size_in_words
 
-INTERPRETER_BYTES = 250e6
+INTERPRETER_BYTES = 350e6
 
 INPUT_NAMES = {
     Input.BULK: "bulk RNA-seq of the same tissue",

@@ -1,4 +1,7 @@
-"""What figures are drawn with: colours, safe text, compact numbers and a grid of panels in one plot."""
+"""What figures are drawn with: colours, safe text, compact numbers and a grid of panels in one plot.
+
+Text has no tags such as <b>: Plotly turns them into inline styles, which the pages' security policy forbids.
+"""
 
 import html
 import math
@@ -167,7 +170,8 @@ class Grid:
             across, down = [left, min(left + width, 1)], [max(top - panel_height / self.height, 0), top]
             self.layout["xaxis" + panel.x[1:]] = {"domain": across, "anchor": panel.y, "visible": False}
             self.layout["yaxis" + panel.x[1:]] = {"domain": down, "anchor": panel.x, "visible": False}
-            panel.write(f"<b>{plain(title)}</b>", 0, 1, xanchor="left", yanchor="bottom", yshift=3, font={"size": 13})
+            font = {"size": 13, "weight": "bold"}
+            panel.write(plain(title), 0, 1, xanchor="left", yanchor="bottom", yshift=3, font=font)
 
     def plot(self, **settings: Any) -> Plot:
         key_height = COLOUR_BAR_HEIGHT * ("coloraxis" in settings) + LEGEND_HEIGHT * bool(self.legend_groups - {None})

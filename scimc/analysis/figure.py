@@ -15,9 +15,6 @@ from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.study import Study
 
-RAW = "raw"
-TRUTH = "truth"
-
 
 @dataclass(frozen=True)
 class Results:

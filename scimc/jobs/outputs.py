@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from scimc.analysis.evaluation import AnalysisOptions
 from scimc.analysis.score import Score
 from scimc.analysis.verdict.models import Verdict
-from scimc.jobs.spec import RAW, TRUTH, JobSpec, Kind, StepKey
+from scimc.jobs.spec import JobSpec, Kind, StepKey
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.options import StudyFiles
 from scimc.matrices.store import load_study, load_summary
-from scimc.matrices.study import Study
+from scimc.matrices.study import RAW, TRUTH, Study
 from scimc.matrices.summary import Summary
 
 OUTCOME_FILE = "outcome.json"

@@ -65,14 +65,18 @@ class Settings(BaseSettings):
     mail_from: str = Field("scimc@localhost", description="The sender of the mail.")
     mail_retry_seconds: float = Field(5, gt=0, description="The first wait after a failed delivery; it then doubles.")
 
-    max_upload_bytes: ByteSize = Field(ByteSize(_LIMITS.max_upload_bytes), gt=0, description="Of one request.")
-    max_unpacked_bytes: ByteSize = Field(ByteSize(_LIMITS.max_unpacked_bytes), gt=0, description="Of one file.")
-    max_cells: int = Field(_LIMITS.max_cells, gt=0, description="Of one matrix.")
-    max_genes: int = Field(_LIMITS.max_genes, gt=0, description="Of one matrix.")
+    max_upload_bytes: ByteSize = Field(
+        ByteSize(_LIMITS.max_upload_bytes), gt=0, description="The largest upload, all its files together."
+    )
+    max_unpacked_bytes: ByteSize = Field(
+        ByteSize(_LIMITS.max_unpacked_bytes), gt=0, description="What one file may unpack to."
+    )
+    max_cells: int = Field(_LIMITS.max_cells, gt=0, description="The most cells in a matrix.")
+    max_genes: int = Field(_LIMITS.max_genes, gt=0, description="The most genes in a matrix.")
     max_queued_jobs: int = Field(50, gt=0, description="Unfinished jobs of one client (an issued key or an address).")
     max_stored_bytes: ByteSize = Field(ByteSize(200 * 10**9), gt=0, description="Uploads and results of one client.")
-    max_mails_per_address: int = Field(10, ge=0, description="A day.")
-    max_mails_per_client: int = Field(30, ge=0, description="A day.")
+    max_mails_per_address: int = Field(10, ge=0, description="Mails a day to one address.")
+    max_mails_per_client: int = Field(30, ge=0, description="Mails a day for one client.")
     expiry_days: float | None = Field(None, gt=0, description="Delete a job this long after it ends. Unset: never.")
 
     worker_slots: int = Field(
@@ -81,7 +85,7 @@ class Settings(BaseSettings):
     threads: int = Field(
         default_factory=lambda earlier: max(1, _cores() // earlier["worker_slots"]),
         gt=0,
-        description="Of one step. Unset: the cores over the slots.",
+        description="Threads of one step. Unset: the cores over the slots.",
     )
     worker_memory_bytes: ByteSize | None = Field(
         None, gt=0, description="What a worker's steps may use. Unset: 80% of the machine's or the container's."
@@ -89,7 +93,8 @@ class Settings(BaseSettings):
     step_timeout_seconds: float = Field(12 * 3600, gt=0, description="A step that runs longer is stopped.")
     lease_seconds: float = Field(20, gt=0, description="A worker that is silent this long loses its steps.")
     start_method: Literal["forkserver", "spawn"] = Field(
-        "forkserver" if sys.platform == "linux" else "spawn", description="How a step's process starts."
+        "forkserver" if sys.platform == "linux" else "spawn",
+        description="How a step's process starts. Unset: `forkserver` on Linux, and the slower `spawn` elsewhere.",
     )
     r_methods_dir: Path | None = Field(None, description="A folder of your own methods written in R.")
     log_format: Literal["text", "json"] = Field("text", description="`json` writes one object a line.")

@@ -10,8 +10,6 @@ from scimc.matrices.options import Limits, ReadOptions
 from scimc.matrices.simulation import Simulation
 from scimc.matrices.summary import Summary
 
-RAW = "raw"
-TRUTH = "truth"
 DEFAULT_SEED = 0
 FILE_ROLES = ("matrix", "labels", "truth", "bulk", "times", "network", "methylation")
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from scimc.arrays import Array, Sparse
 from scimc.matrices.blocks import BlockMatrix
 
+# The names of the counts and of the true matrix, among those of the methods' results.
+RAW = "raw"
+TRUTH = "truth"
+
 
 @dataclass(frozen=True)
 class Bulk:

@@ -57,7 +57,8 @@ def test_simulate_then_run_beside_a_users_own_modules(scimc, tmp_path):
         (tmp_path / f"{decoy}.py").write_text("raise SystemExit('a decoy was imported')")
     scimc("simulate", "--out", "sim", "--cells", 150, "--genes", 200, "--paths", "--groups", 2)
     inputs = ["sim/raw.csv.gz", "--labels", "sim/labels.csv", "--imputed", "mine=sim/true.csv.gz"]
-    printed = scimc("run", *inputs, "--methods", "alra,faulty", "--out", "out", PYTHONPATH=PLANTED)
+    choice = ["--methods", "alra,faulty", "--set", "faulty.fault=not-finite"]
+    printed = scimc("run", *inputs, *choice, "--out", "out", PYTHONPATH=PLANTED)
 
     out = tmp_path / "out"
     scores = pd.read_csv(out / "scores.csv")

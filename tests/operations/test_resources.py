@@ -1,7 +1,6 @@
 """Time, memory and disk run out, and users share them."""
 
 import resource
-import time
 
 import numpy as np
 import psutil
@@ -69,9 +68,8 @@ def test_a_method_that_hangs_or_finds_no_room_fails_clearly_and_old_jobs_expire(
         assert has_ended(hung)
 
         site.stop()
-        time.sleep(0.2)
         site.serve("--no-worker", expiry_days=0.1 / 86400)
-        wait_for(lambda: not site.answers(f"/api/jobs/{job_id}") and not site.stored_files(), "the job to expire")
+        wait_for(lambda: not site.answers(f"/api/jobs/{job_id}") and not site.kept(), "the job to expire")
 
 
 def without_verdict_field(gate):

@@ -80,10 +80,7 @@ def test_every_answer_is_protected(server, path):
 
 
 def test_an_upload_that_is_cut_off_leaves_nothing(each_server):
-    def kept():
-        return {path for name in ("jobs", "scratch") for path in (each_server.data_dir / name).iterdir()}
-
-    before, refusals = kept(), each_server.log_file.read_text().count("status=400")
+    before, refusals = each_server.kept(), each_server.log_file.read_text().count("status=400")
     head = (
         "POST /api/jobs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n"
         "Content-Type: multipart/form-data; boundary=b\r\n\r\n"
@@ -92,4 +89,4 @@ def test_an_upload_that_is_cut_off_leaves_nothing(each_server):
     with socket.create_connection(("127.0.0.1", each_server.port)) as connection:
         connection.sendall(head.encode() + b"1,2,3\n" * 500_000)
     wait_for(lambda: each_server.log_file.read_text().count("status=400") > refusals, "the server to notice")
-    assert kept() == before
+    assert each_server.kept() == before

@@ -58,8 +58,8 @@ class PlantedInstallation(Installation):
 
         return wait_for(reached, f"{kind} of {method} to be {status}")
 
-    def stored_files(self):
-        return {path for name in ("jobs", "scratch") for path in (self.data_dir / name).rglob("*")}
+    def kept(self):
+        return {path for name in ("jobs", "scratch") for path in (self.data_dir / name).iterdir()}
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from scimc.analysis.drawing import MUTED, SEQUENTIAL, axis, colour_axis, compact, matrix_panels
-from scimc.analysis.figure import TRUTH, Plot, Results, Selection, figure
+from scimc.analysis.figure import Plot, Results, Selection, figure
 from scimc.analysis.metric import Analysis
 from scimc.analysis.metrics.recovery import stored_density
 from scimc.analysis.recovery import DENSITY_BIN
+from scimc.matrices.study import TRUTH
 
 
 @figure(
@@ -39,5 +40,5 @@ def density(results: Results, selection: Selection) -> Plot:
     # The one bin of zeros on both sides would take up the top of the scale.
     top = max(1, np.log10(max(entries.ravel()[1:].max(initial=1) for _, _, entries in loaded)))
     powers = list(range(int(top) + 1))
-    ticks = {"tickvals": powers, "ticktext": [f"10<sup>{power}</sup>" for power in powers]}
+    ticks = {"tickvals": powers, "ticktext": [f"{10**power:,}" for power in powers]}
     return grid.plot(coloraxis=colour_axis("entries", 0, top, SEQUENTIAL, **ticks))

@@ -26,13 +26,14 @@ from scimc.analysis.drawing import (
     scatter_type,
 )
 from scimc.analysis.evaluation import Arrays
-from scimc.analysis.figure import RAW, TRUTH, Plot, Results, Selection, figure, table
+from scimc.analysis.figure import Plot, Results, Selection, figure, table
 from scimc.analysis.figures.gene import gene_values
 from scimc.analysis.figures.scores import score_bars
 from scimc.analysis.metric import Analysis
 from scimc.analysis.metrics.differential import EDGER, WILCOXON, GeneTest
 from scimc.arrays import Array
 from scimc.errors import NotApplicable
+from scimc.matrices.study import RAW, TRUTH
 
 REFERENCE = ""  # stands among the matrices' names, none of which is empty
 CALL_COLOURS = {-1: BLUE, 0: GREY, 1: VERMILION}
@@ -250,8 +251,8 @@ def _volcanoes(results: Results, selection: Selection, test: GeneTest) -> Plot:
             )
         panel.line((None, -np.log10(LEVEL)), (None, -np.log10(LEVEL)))
         panel.axes(
-            axis(f"log<sub>2</sub>({second} / {first})", range=[-reach, reach]),
-            axis("-log<sub>10</sub> P" if panel.starts_row else "", rangemode="tozero"),
+            axis(f"log₂({second} / {first})", range=[-reach, reach]),
+            axis("-log₁₀ P" if panel.starts_row else "", rangemode="tozero"),
         )
         down, _, up = call_counts(found)
         corner = {"xanchor": "right", "yanchor": "bottom", "yshift": 3, "font": {"size": 11, "color": MUTED}}

@@ -12,11 +12,12 @@ from scimc.analysis.drawing import (
     plain,
     scatter_type,
 )
-from scimc.analysis.figure import RAW, Plot, Results, Selection, figure
+from scimc.analysis.figure import Plot, Results, Selection, figure
 from scimc.analysis.figures.cells import best_picture
 from scimc.analysis.metrics.clustering import stored_expression
 from scimc.arrays import Array
 from scimc.errors import NotApplicable
+from scimc.matrices.study import RAW
 
 TOP_OF_SCALE = 0.99  # a quantile, so that a few high cells do not pale the rest
 
@@ -62,5 +63,5 @@ def gene_view(results: Results, selection: Selection) -> Plot:
         panel.write(f"{np.mean(values == 0):.0%} zeros", 1, 1, xanchor="right", yanchor="bottom", yshift=3, font=font)
     positive = [values[values > 0] for _, _, values in loaded if values.any()]
     top = max((np.quantile(values, TOP_OF_SCALE) for values in positive), default=1)
-    title = f"<b>{plain(results.study.genes[gene])}</b>, ln(1 + normalised count)"
+    title = f"{plain(results.study.genes[gene])}, ln(1 + normalised count)"
     return grid.plot(coloraxis=colour_axis(title, 0, top))

@@ -1,10 +1,11 @@
 """The scores of an analysis, as bars."""
 
 from scimc.analysis.drawing import BLUE, GREEN, GREY, INK, MUTED, VERMILION, Grid, Panel, axis, plain
-from scimc.analysis.figure import RAW, TRUTH, Plot, Results, Selection, figure
+from scimc.analysis.figure import Plot, Results, Selection, figure
 from scimc.analysis.metric import Analysis, Metric, all_metrics
 from scimc.analysis.score import Score, standing
 from scimc.errors import NotApplicable
+from scimc.matrices.study import RAW, TRUTH
 
 BAR_HEIGHT = 20
 BAR_COLOURS = {"no imputation": GREY, "better": BLUE, "worse": VERMILION, "same": "#7B8794"}

@@ -1,0 +1,84 @@
+"""Writes the manual's pages that follow from the records: python -m benchmarks.write_docs"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import ByteSize
+from pydantic.fields import FieldInfo
+
+from app.catalogue import by_family
+from app.rendering import ANALYSIS_TITLES
+from app.score_table import COST_COLUMNS
+from scimc.analysis.metric import all_metrics
+from scimc.jobs.settings import Settings
+from scimc.quantities import size_in_words
+
+DOCS = Path(__file__).parents[1] / "docs"
+MARK = "<!-- Written by `make docs` from the records in the code. -->"
+
+
+def generated_pages() -> dict[Path, str]:
+    pages = {"methods": _methods(), "metrics": _metrics(), "settings": _settings()}
+    return {DOCS / f"{name}.md": "\n\n".join([MARK, *parts]) + "\n" for name, parts in pages.items()}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _methods() -> list[str]:
+    parts = [
+        "# Methods",
+        "A server's `/methods` page and `scimc methods --json` add each one's citation, the meaning of its parameters "
+        "and its departures from the original. See also their [speed and agreement](speed.md) and their "
+        "[accuracy and harm](accuracy.md).",
+    ]
+    for family, methods in by_family().items():
+        rows = [
+            (
+                f"{method.title}, `{method.id}`",
+                " ".join([method.summary, *(f"{trait[0].upper()}{trait[1:]}." for trait in method.traits)]),
+                " ".join(f"`{parameter.name}={parameter.default_text}`" for parameter in method.parameters),
+            )
+            for method in methods
+        ]
+        parts += [f"## {family}", _table(("Method", "Idea", "Parameters"), rows)]
+    return parts
+
+
+def _metrics() -> list[str]:
+    parts = [
+        "# Scores",
+        "These are the ids in `scores.csv`. `ID_sd` is a score's spread over seeds or subsamples, and `ID_baseline` is "
+        "what the trivial answer scores. A score that cannot be computed has no row; the page and the report say why. "
+        "How they are computed: [recovery and clustering](analyses.md), "
+        "[differential expression](differential-expression.md), [trajectories](trajectories.md).",
+    ]
+    groups = {
+        title: [m for m in all_metrics() if m.analysis is analysis] for analysis, title in ANALYSIS_TITLES.items()
+    }
+    for title, metrics in [*groups.items(), ("Cost", COST_COLUMNS)]:
+        rows = [(f"`{metric.id}`", metric.better or "", metric.explanation) for metric in metrics]
+        parts += [f"## {title}", _table(("Id", "Better", "Meaning"), rows)]
+    return parts
+
+
+def _settings() -> list[str]:
+    rows = [
+        (f"`SCIMC_{name.upper()}`", _default(field), field.description or "")
+        for name, field in Settings.model_fields.items()
+    ]
+    intro = "Each is an environment variable. Sizes may have a unit, as in `500MB`; lists have commas."
+    return ["# Settings", intro, _table(("Variable", "Default", "Meaning"), rows)]
+
+
+def _default(field: FieldInfo) -> str:
+    if "Unset:" in (field.description or "") or field.default in (None, []):
+        return ""
+    return size_in_words(field.default) if isinstance(field.default, ByteSize) else f"`{field.default}`"
+
+
+if __name__ == "__main__":
+    for path, text in generated_pages().items():
+        path.write_text(text, encoding="utf-8")
