@@ -82,7 +82,12 @@ def donor_medians(counts: Array, donors: Sparse) -> Array:
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-6 * shape.entries, bytes=100 * shape.nonzeros)
+    dense_entries = shape.entries if shape.cells <= FEW_CELLS else 0
+    steps = shape.cells * parameters.walks_per_node * parameters.walk_length * parameters.epochs
+    return Cost(
+        seconds=8e-7 * steps + 2e-7 * dense_entries + 1e-8 * shape.entries + 2e-10 * shape.cells * shape.nonzeros,
+        bytes=3e7 + 50 * shape.nonzeros + 30 * dense_entries,
+    )
 
 
 METHOD = Method(

@@ -81,7 +81,10 @@ def _line(x: Array, y: Array) -> tuple[float, float]:
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-6 * shape.entries, bytes=100 * shape.nonzeros)
+    fitted_share = min(parameters.training_cells / max(shape.cells, 1), 1)
+    regressions = (0.1 + 2.5e-7 * shape.entries + 3e-6 * shape.nonzeros) * fitted_share
+    effort = 0 if parameters.null_model else 1 if parameters.fast else 8
+    return Cost(effort * regressions + 1e-7 * shape.entries + 1e-6 * shape.nonzeros, 6e7 + 80 * shape.nonzeros)
 
 
 METHOD = Method(

@@ -182,7 +182,10 @@ def _one_each(values: Array) -> Ragged:
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-6 * shape.entries, bytes=100 * shape.nonzeros)
+    return Cost(
+        seconds=1e-6 * shape.nonzeros + 1.2e-6 * shape.cells * min(shape.cells, 3500),
+        bytes=3e7 + 90 * shape.nonzeros + 30 * min(shape.cells, 4000) ** 2,
+    )
 
 
 METHOD = Method(
@@ -195,6 +198,7 @@ METHOD = Method(
     cost=cost,
     parameters=Parameters,
     needs=frozenset({Input.N_GROUPS}),
+    max_cells=100_000,
     departures=(
         "k-means takes the best of several starts, not one, and follows the job's seed.",
         "Of the kernel widths within 2% of the best, the middle one is taken; in the original, chance decides.",

@@ -104,6 +104,7 @@ METHOD = Method(
     cost=cost,
     parameters=Parameters,
     needs=frozenset({Input.N_GROUPS}),
+    max_cells=scimpute.METHOD.max_cells,
     departures=(
         "The values are those of scImpute as it runs here, with its departures. SAVER's and MAGIC's are not offered.",
         "The likelihoods are maximised directly, not by EM and a general optimiser.",

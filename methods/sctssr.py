@@ -99,7 +99,13 @@ def epochs_run(n_genes: float, parameters: Parameters) -> int:
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-6 * shape.entries, bytes=100 * shape.nonzeros)
+    # How many genes pass the filter can only be guessed from the share of non-zeros.
+    genes = shape.genes * min(1.5 * (shape.nonzeros / max(shape.entries, 1)) ** 0.6, 1)
+    epochs = parameters.rounds * epochs_run(genes, parameters)
+    return Cost(
+        seconds=5e-11 * epochs * shape.cells * genes * (shape.cells + genes) + 2e-6 * shape.nonzeros,
+        bytes=3e7 + 28 * shape.cells * genes + 4 * shape.cells**2 + 30 * shape.nonzeros,
+    )
 
 
 METHOD = Method(

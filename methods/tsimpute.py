@@ -177,7 +177,12 @@ def _umap_clusters(logs: Array, sample: Array, parameters: Parameters, context: 
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-6 * shape.entries, bytes=100 * shape.nonzeros)
+    genes, sampled = min(shape.genes, parameters.variable_genes), min(shape.cells, SAMPLE_CELLS)
+    per_pair = 2e-7 + 2.5e-11 * genes * parameters.smoothing_rounds
+    return Cost(
+        seconds=shape.cells * (sampled * per_pair + 4e-7 * genes + 0.005 * parameters.recluster),
+        bytes=3e7 + 30 * shape.nonzeros + 16 * shape.cells * genes + 12 * sampled**2,
+    )
 
 
 METHOD = Method(
@@ -190,6 +195,7 @@ METHOD = Method(
     cost=cost,
     parameters=Parameters,
     keeps_observed=True,
+    max_cells=100_000,
     departures=(
         "The first clusters are used again in place of a second clustering on a UMAP, which on small test inputs "
         "returned clusters of the same sizes. Turn `recluster` on to run it.",

@@ -63,7 +63,12 @@ def _sample_size(n_genes: int, parameters: Parameters) -> int:
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-6 * shape.entries, bytes=100 * shape.nonzeros)
+    sampled = _sample_size(shape.genes, parameters)
+    selection = shape.cells**2 * (1e-5 + 3e-9 * sampled + 8e-9 * shape.cells)
+    return Cost(
+        seconds=selection + 4e-7 * shape.entries + 2e-6 * shape.nonzeros,
+        bytes=3e7 + 60 * shape.cells**2 + 16 * shape.cells * sampled + 40 * shape.nonzeros,
+    )
 
 
 METHOD = Method(
