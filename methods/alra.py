@@ -11,10 +11,12 @@ from scimc.arrays import Array, Sparse
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.units import Units
 from scimc.numerics.decomposition import randomised_svd
+from scimc.numerics.selection import smallest
 
 LOG_PER_10K = Units(depth=10_000, log_base=math.e)
 SPECTRUM_LENGTH = 100
 FALLBACK_RANK = 2
+SHOWN_BEYOND_RANK = 10
 
 
 class Parameters(MethodParameters):
@@ -26,16 +28,16 @@ class Parameters(MethodParameters):
 
 
 def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
-    rank, notes = parameters.rank, []
+    rank, spectrum, notes = parameters.rank, None, []
     if rank is None:
         spectrum = noisy_spectrum(data.matrix, context.rng)
         rank = last_gap(spectrum)
-        notes.append(f"The largest singular values are {', '.join(f'{value:.4g}' for value in spectrum[:20])}.")
     if rank is None:
         rank = FALLBACK_RANK
         notes.append(f"No gap in the spectrum stands out from noise, so the rank is {rank}. Set it to overrule that.")
     context.progress(0.5)
     svd = randomised_svd(data.matrix, rank, context.rng, iterations=parameters.q)
+    notes.append(_spectrum_in_words(svd.values if spectrum is None else spectrum, len(svd.values)))
     scores, by_gene = svd.scores, sparse.csc_array(data.matrix)
 
     def complete(genes: slice) -> Array:
@@ -59,17 +61,23 @@ def last_gap(spectrum: Array) -> int | None:
     return int(gaps[-1]) + 1 if len(gaps) else None
 
 
+def _spectrum_in_words(spectrum: Array, rank: int) -> str:
+    shown = [np.format_float_positional(value, 4, fractional=False, trim="-") for value in spectrum]
+    kept, dropped = ", ".join(shown[:rank]), ", ".join(shown[rank : rank + SHOWN_BEYOND_RANK])
+    return f"Rank {rank} keeps these singular values: {kept}." + (f" The next are {dropped}." if dropped else "")
+
+
 def _threshold_and_rescale(low_rank: Array, observed: Sparse, quantile: float) -> Array:
     """Both matrices have genes as rows."""
     position = quantile * (low_rank.shape[1] - 1)
     below, above = math.floor(position), math.ceil(position)
-    lowest = np.sort(np.partition(low_rank, above, axis=1)[:, : above + 1], axis=1)
+    lowest = np.sort(np.take_along_axis(low_rank, smallest(low_rank, above + 1), axis=1), axis=1)
     threshold = np.abs(lowest[:, below] + (position - below) * (lowest[:, above] - lowest[:, below]))
-    kept = low_rank > threshold[:, None]
+    kept = (low_rank > threshold[:, None]).astype(np.float32)
     low_rank *= kept
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        n_kept, n_observed = np.count_nonzero(kept, axis=1), np.diff(observed.indptr)
+        n_kept, n_observed = kept.sum(axis=1), np.diff(observed.indptr)
         mean = (low_rank.sum(axis=1) / np.maximum(n_kept, 1)).astype(np.float32)
         low_rank -= mean[:, None]
         low_rank *= kept

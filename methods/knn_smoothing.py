@@ -7,11 +7,15 @@ from pydantic import Field
 from scipy import sparse
 
 from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
-from scimc.arrays import Array, Sparse
-from scimc.matrices.blocks import BlockMatrix
+from scimc.arrays import Array, Sparse, spans
+from scimc.matrices.blocks import BLOCK_ENTRIES, BlockMatrix
 from scimc.matrices.units import NORMALISED, scale_cells
-from scimc.numerics.decomposition import pca
+from scimc.numerics.decomposition import truncated_svd
 from scimc.numerics.neighbours import nearest_neighbours
+from scimc.numerics.products import multiplier
+
+# With more values than this to begin with, pooled counts are quicker to handle, and no larger, as a dense matrix.
+DENSE_SHARE = 0.2
 
 
 class Parameters(MethodParameters):
@@ -21,27 +25,42 @@ class Parameters(MethodParameters):
 
 
 def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
-    counts = data.matrix
+    is_dense = data.matrix.nnz > DENSE_SHARE * math.prod(data.matrix.shape)
+    counts = data.matrix.toarray() if is_dense else data.matrix
     k = min(parameters.k, counts.shape[0])
     n_steps = math.ceil(math.log2(k))
     pool = sparse.eye_array(counts.shape[0], dtype=np.float32, format="csr")
+    components = None
     for step in range(1, n_steps + 1):
-        scores = pca(_freeman_tukey(pool @ counts), parameters.d, context.rng)
+        pooled = _stabilised(pool, counts, data.totals)
+        components = truncated_svd(pooled, parameters.d, context.rng, centre=True, start=components)
+        del pooled  # before the next step's, which is larger
+        scores = components.scores
         scores += (context.rng.random(scores.shape) - 0.5) * parameters.dither * np.ptp(scores, axis=0)
         pool = nearest_neighbours(scores, min(2**step, k)).graph()
         context.progress(step / n_steps)
 
-    to_own_depth = scale_cells(pool, data.totals / (pool @ data.totals))
-    by_gene = sparse.csc_array(counts)
-    smoothed = BlockMatrix(counts.shape, lambda genes: to_own_depth @ by_gene[:, genes].toarray(order="C"))
-    return Imputed(smoothed, chosen={"cells pooled": k})
+    pool_at_own_depth = multiplier(scale_cells(pool, data.totals / (pool @ data.totals)), counts.shape[1], 1)
+    by_gene = sparse.csc_array(data.matrix)
+    smoothed = BlockMatrix(counts.shape, lambda genes: pool_at_own_depth(by_gene[:, genes].toarray(order="C")))
+    warning = (
+        f"Each cell pools {k} cells, so any population of fewer than {k} is mixed with others. Lower k to keep it."
+    )
+    return Imputed(smoothed, chosen={"cells pooled": k}, notes=(warning,) if k > 1 else ())
 
 
-def _freeman_tukey(pooled: Sparse) -> Array | Sparse:
-    """Less 1, which a centred PCA does not see and which keeps zeros zero."""
-    scaled = NORMALISED.apply(pooled)
-    scaled.data = np.sqrt(scaled.data) + np.sqrt(scaled.data + 1) - 1
-    return scaled
+def _stabilised(pool: Sparse, counts: Array | Sparse, totals: Array) -> Array | Sparse:
+    """The pooled counts at their median depth, after Freeman and Tukey's transform.
+
+    Less 1, which a centred PCA does not see and which keeps zeros zero. Pooling fills the matrix in, so it is never
+    copied: the pool is scaled beforehand, and the values are transformed in place.
+    """
+    pooled = scale_cells(pool, NORMALISED.factors(pool @ totals)) @ counts
+    stored = pooled.data if sparse.issparse(pooled) else pooled.ravel()
+    for entries in spans(len(stored), BLOCK_ENTRIES):
+        values = stored[entries]
+        values[:] = np.sqrt(values) + np.sqrt(values + 1) - 1
+    return pooled
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
@@ -61,5 +80,6 @@ METHOD = Method(
     departures=(
         "Each cell is scaled back to its own total; the original returns sums of k cells.",
         "k and d are lowered to what the matrix allows; the original stops.",
+        "The PCA is exact up to 600 cells or genes. Above that, each step's starts from the last and iterates less.",
     ),
 )

@@ -10,6 +10,7 @@ from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.units import LOG_NORMALISED, scale_cells
 from scimc.numerics.decomposition import pca
 from scimc.numerics.neighbours import nearest_neighbours
+from scimc.numerics.products import multiplier
 
 SMALLEST_AFFINITY = 1e-4
 MAX_AUTOMATIC_STEPS = 20
@@ -28,13 +29,14 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     points = pca(expression, parameters.n_pca, context.rng) if reduces else expression.toarray()
     context.progress(0.6)
     walk = _random_walk(points, parameters)
+    context.progress(0.9)
     steps = parameters.t or _steps_until_settled(walk, expression, context.rng)
-    by_gene = sparse.csc_array(expression)
+    by_gene, take_step = sparse.csc_array(expression), multiplier(walk, expression.shape[1], steps)
 
     def diffuse(genes: slice) -> Array:
         block = by_gene[:, genes].toarray(order="C")
         for _ in range(steps):
-            block = walk @ block
+            block = take_step(block)
         return block
 
     return Imputed(BlockMatrix(expression.shape, diffuse), chosen={"diffusion steps": steps})

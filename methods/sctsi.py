@@ -30,11 +30,10 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     observed = data.matrix.copy()
     observed.data[observed.data < parameters.threshold] = 0
     filled = fill_from_neighbours(observed, parameters, context.part(0, 0.9))
-    if data.bulk is None:
+    if data.bulk is None or data.in_bulk is None:
         return Imputed(filled, notes=("No bulk was given, so this is scTsI's first stage alone.",))
     # A gene that the bulk lacks comes with the cells' own mean, and a pull towards that would undo the first stage.
-    in_bulk = ~np.isclose(data.bulk, data.matrix.mean(axis=0, dtype=np.float64), rtol=1e-12, atol=0)
-    bulk, means = data.bulk * in_bulk, filled.mean(axis=0, dtype=np.float64) * in_bulk
+    bulk, means = data.bulk * data.in_bulk, filled.mean(axis=0, dtype=np.float64) * data.in_bulk
     depth = parameters.bulk_depth or means.sum() / (bulk.sum() or 1)
     gaps = depth * bulk - means
     penalty = ridge_penalty(gaps, len(filled) - observed.count_nonzero(axis=0))

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 import scimc
 from methods.core.record import Method
-from methods.core.runner import run_method
+from methods.core.runner import Result, run_method
 from scimc.arrays import Array, Progress
 from scimc.jobs.machine import peak_bytes
 from scimc.jobs.outputs import MethodRun
@@ -53,7 +52,7 @@ def impute_to_file(
     n_entries = study.counts.shape[0] * study.counts.shape[1]
     changed, nonzeros = 0, study.counts.nnz
     if method.id != RAW:
-        changed, nonzeros = _save_counting(result.matrix, study, path, progress)
+        changed, nonzeros = _save_counting(result, path, progress)
     return MethodRun(
         label=method.label,
         caveat=method.caveat,
@@ -73,14 +72,14 @@ def impute_to_file(
     )
 
 
-def _save_counting(matrix: BlockMatrix, study: Study, path: Path, progress: Progress) -> tuple[int, int]:
+def _save_counting(result: Result, path: Path, progress: Progress) -> tuple[int, int]:
     """How many values changed, and how many are not zero. Counted on the way, as the blocks are computed once."""
-    by_gene = sparse.csc_array(study.counts)
+    matrix = result.matrix
     changed = nonzeros = 0
 
     def counted(genes: slice) -> Array:
         nonlocal changed, nonzeros
-        block, observed = matrix.read(genes), by_gene[:, genes].tocoo()
+        block, observed = matrix.read(genes), result.observed[:, genes].tocoo()
         at_observed, filled = block[observed.row, observed.col], np.count_nonzero(block != 0)
         changed += filled - np.count_nonzero(at_observed) + np.count_nonzero(at_observed != observed.data)
         nonzeros += filled

@@ -62,6 +62,7 @@ class Data:
     genes: list[str]
     n_groups: int | None = None
     bulk: Array | None = None  # each gene's expected count in a cell of mean depth; the cells' mean where bulk lacks it
+    in_bulk: Array | None = None  # whether the bulk has each gene
     network: Sparse | None = None
     methylation: Array | None = None
 

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from methods.core.record import Context, Data, Imputed, Input, Method, MethodParameters
-from scimc.arrays import Array, Progress, Sparse, no_progress
+from scimc.arrays import Array, Progress, Sparse, no_progress, spans
 from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
-from scimc.matrices.study import Bulk, Study
+from scimc.matrices.study import Study
 from scimc.matrices.units import cell_totals
+
+TILE_ENTRIES = 32_000
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Result:
     """`matrix` has the study's cells and genes and is linear, finite and not negative. It may be computed as read."""
 
     matrix: BlockMatrix
+    observed: sparse.csc_array  # the study's counts, stored by gene to go with the blocks
     chosen: dict[str, int | float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     inputs_used: frozenset[Input] = frozenset()
@@ -45,7 +48,7 @@ def run_method(
         raise NotApplicable(f"{method.label} needs an input that was not given: {', '.join(sorted(missing))}.")
 
     cells = _canonical_order(study.counts)
-    genes = np.flatnonzero(np.bincount(study.counts.indices, study.counts.data, study.counts.shape[1]))
+    genes = np.flatnonzero(np.ones(study.counts.shape[0], np.float32) @ study.counts)
     data = _prepare(method, study, cells, genes, given, n_groups)
     context = Context(np.random.default_rng(seed), device if method.gpu else "cpu", progress)
     imputed = method.run(data, parameters or method.parameters(), context)
@@ -54,9 +57,10 @@ def run_method(
     notes = imputed.notes
     if left_out := len(genes) - len(covered):
         notes += (f"{left_out:,} of {len(genes):,} genes were left out by the method and pass through unchanged.",)
-    matrix = _as_counts(method, imputed, study.counts, cells, covered, data.totals)
+    observed = sparse.csc_array(study.counts)
+    matrix = _as_counts(method, imputed, observed, cells, covered, data.totals)
     chosen = {name: value.item() if isinstance(value, np.generic) else value for name, value in imputed.chosen.items()}
-    return Result(matrix, chosen, notes, given)
+    return Result(matrix, observed, chosen, notes, given)
 
 
 def _canonical_order(counts: Sparse) -> Array:
@@ -76,7 +80,9 @@ def _prepare(
         counts = counts[:, genes]
     counts.eliminate_zeros()
     counts.sort_indices()
-    bulk = study.bulk if Input.BULK in given else None
+    bulk = in_bulk = None
+    if study.bulk and Input.BULK in given:
+        bulk, in_bulk = _bulk_in_cell_units(study.bulk.values[:, genes], counts)
     network = study.network if Input.NETWORK in given else None
     methylation = study.methylation if Input.METHYLATION in given else None
     return Data(
@@ -84,55 +90,68 @@ def _prepare(
         totals=cell_totals(counts),
         genes=[study.genes[gene] for gene in genes],
         n_groups=min(n_groups, len(cells)) if n_groups and Input.N_GROUPS in given else None,
-        bulk=None if bulk is None else _bulk_in_cell_units(bulk, genes, counts),
+        bulk=bulk,
+        in_bulk=in_bulk,
         network=None if network is None else network[genes][:, genes],
         methylation=None if methylation is None else methylation[cells],
     )
 
 
-def _bulk_in_cell_units(bulk: Bulk, genes: Array, counts: Sparse) -> Array:
-    """The samples' mean profile, scaled so that the genes it covers add up to what they do in the mean cell."""
+def _bulk_in_cell_units(samples: Array, counts: Sparse) -> tuple[Array, Array]:
+    """The samples' mean profile and the genes that it covers, which add up to what they do in the mean cell."""
     means = np.asarray(counts.mean(axis=0, dtype=np.float64))
-    samples = bulk.values[:, genes]
     covered = ~np.isnan(samples).any(axis=0)
     samples = samples[:, covered]
     samples = samples[samples.sum(axis=1) > 0]
     if not len(samples):
         raise NotApplicable("The bulk has no counts for any gene of the cells.")
     means[covered] = (samples / samples.sum(axis=1, keepdims=True)).mean(axis=0) * means[covered].sum()
-    return means
+    return means, covered
 
 
 def _as_counts(
-    method: Method, imputed: Imputed, counts: Sparse, cells: Array, covered: Array, totals: Array
+    method: Method, imputed: Imputed, counts: sparse.csc_array, cells: Array, covered: Array, totals: Array
 ) -> BlockMatrix:
     values = imputed.values if isinstance(imputed.values, BlockMatrix) else BlockMatrix.of(imputed.values)
     if tuple(values.shape) != (len(cells), len(covered)):
         raise NotApplicable(f"{method.label} returned {values.shape} values for {len(cells), len(covered)}.")
-    by_gene = sparse.csc_array(counts)
     # A cell without counts was never shown to the method: it borrows a row here and is emptied below.
     row_of_cell = np.zeros(counts.shape[0], np.intp)
     row_of_cell[cells] = np.arange(len(cells))
-    empty_cells = np.setdiff1d(np.arange(counts.shape[0]), cells)
+    empty_cells = np.delete(np.arange(counts.shape[0]), cells)
 
     def read(genes: slice) -> Array:
         start, stop, _ = genes.indices(counts.shape[1])
         first, last = np.searchsorted(covered, (start, stop))
+        observed = counts[:, genes]
         if first == last:
-            return by_gene[:, genes].toarray()
+            return observed.toarray()
         with np.errstate(over="ignore"):
             block = method.returns.undo_on_block(values.read(slice(int(first), int(last))), totals)
-            block = block.astype(np.float32, copy=False)[row_of_cell]
-        if not np.isfinite(block).all():
+            block = _rows_stored_by_gene(block.astype(np.float32, copy=False), row_of_cell)
+        lowest, highest = block.min(), block.max()
+        if not np.isfinite([lowest, highest]).all():
             raise NotApplicable(f"{method.label} did not converge on these data: some of its values are not finite.")
-        np.maximum(block, 0, out=block)
+        if lowest < 0:
+            np.maximum(block, 0, out=block)
         block[empty_cells] = 0
         if last - first < stop - start:
-            block, some_genes = by_gene[:, genes].toarray(), block
+            block, some_genes = observed.toarray(), block
             block[:, covered[first:last] - start] = some_genes
-        return _without_rounding_noise(block, by_gene[:, genes].tocoo())
+        return _without_rounding_noise(block, observed.tocoo())
 
     return BlockMatrix(counts.shape, read)
+
+
+def _rows_stored_by_gene(block: Array, rows: Array) -> Array:
+    """A copy of `block[rows]` in which each gene is contiguous, as it will be on disk."""
+    if block.flags.f_contiguous:
+        return block.T.take(rows, axis=1).T
+    # Tiles that fit the processor's cache are transposed several times faster than the whole.
+    taken = np.empty((len(rows), block.shape[1]), block.dtype, order="F")
+    for tile in spans(len(rows), max(TILE_ENTRIES // block.shape[1], 64)):
+        taken[tile] = block[rows[tile]]
+    return taken
 
 
 def _without_rounding_noise(block: Array, observed: sparse.coo_array) -> Array:

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import linalg
 
 from scimc.arrays import Array, Sparse, densified
+from scimc.numerics.products import multiplier
 
 # Up to this many rows or columns, the exact answer from the Gram matrix is the quicker one.
 EXACT_SIDE = 600
 OVERSAMPLING = 10
+WARM_ITERATIONS = 3
 
 
 class Svd(NamedTuple):
@@ -24,11 +26,13 @@ class Svd(NamedTuple):
         return self.left * self.values
 
 
-def truncated_svd(matrix: Array | Sparse, rank: int, rng: np.random.Generator, *, centre: bool = False) -> Svd:
-    """The leading `rank` components, or as many as the shape allows."""
+def truncated_svd(
+    matrix: Array | Sparse, rank: int, rng: np.random.Generator, *, centre: bool = False, start: Svd | None = None
+) -> Svd:
+    """The leading `rank` components, or as many as the shape allows. Those of a similar matrix are a head `start`."""
     if min(matrix.shape) > EXACT_SIDE:
-        iterations = 7 if rank < 0.1 * min(matrix.shape) else 4
-        return randomised_svd(matrix, rank, rng, iterations=iterations, centre=centre)
+        iterations = WARM_ITERATIONS if start else 7 if rank < 0.1 * min(matrix.shape) else 4
+        return randomised_svd(matrix, rank, rng, iterations=iterations, centre=centre, start=start)
     dense = densified(matrix)
     return exact_svd(dense - dense.mean(axis=0) if centre else dense, rank)
 
@@ -56,22 +60,33 @@ def exact_svd(matrix: Array, rank: int) -> Svd:
 
 
 def randomised_svd(
-    matrix: Array | Sparse, rank: int, rng: np.random.Generator, *, iterations: int, centre: bool = False
+    matrix: Array | Sparse,
+    rank: int,
+    rng: np.random.Generator,
+    *,
+    iterations: int,
+    centre: bool = False,
+    start: Svd | None = None,
 ) -> Svd:
     """Halko, Martinsson and Tropp's subspace iteration, from a Gaussian test matrix on the shorter side."""
     n_rows, n_columns = matrix.shape
+    short_side = min(n_rows, n_columns)
+    width = min(rank + OVERSAMPLING, short_side)
+    # Both sides' products count towards what repays a compiled one.
+    multiply, multiply_transposed = (multiplier(side, width, 2 * (iterations + 1)) for side in (matrix, matrix.T))
 
     def times(block: Array) -> Array:
-        product = matrix @ block
+        product = multiply(block)
         return product - product.mean(axis=0) if centre else product
 
     def transposed_times(block: Array) -> Array:
-        return matrix.T @ (block - block.mean(axis=0) if centre else block)
+        return multiply_transposed(block - block.mean(axis=0) if centre else block)
 
     tall = n_rows >= n_columns
     to_long_side, to_short_side = (times, transposed_times) if tall else (transposed_times, times)
-    short_side = min(n_rows, n_columns)
-    probe = rng.standard_normal((short_side, min(rank + OVERSAMPLING, short_side)), np.float32).astype(matrix.dtype)
+    probe = rng.standard_normal((short_side, width), np.float32).astype(matrix.dtype)
+    if start:
+        probe[:, : len(start.values)] = start.right.T if tall else start.left
     for _ in range(iterations):
         probe = _orthonormal(to_short_side(to_long_side(probe)))
     basis = _orthonormal(to_long_side(probe))

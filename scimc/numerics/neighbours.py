@@ -5,10 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from scimc.arrays import Array, Sparse
+from scimc.arrays import Array, Sparse, spans
+from scimc.numerics.selection import smallest
 
-# Up to this many points, all distances at once cost less than importing a search structure.
-ALL_PAIRS_POINTS = 1500
+# A tree beats comparing all pairs only for many points in few dimensions.
+TREE_POINTS = 5000
+TREE_DIMENSIONS = 5
+BLOCK_POINTS = 256
+BLOCK_ENTRIES = 1_000_000
+SPARE_CANDIDATES = 4
+# A generous bound on what single precision does to a squared distance, as a share of the points' squared norms.
+ROUNDING = 1e-5
 
 
 class Neighbours(NamedTuple):
@@ -47,16 +54,34 @@ def nearest_neighbours(points: Array, k: int, *, include_self: bool = True) -> N
 def _nearest_others(points: Array, k: int) -> tuple[Array, Array]:
     if k == 0:
         return np.empty((len(points), 0), np.intp), np.empty((len(points), 0), points.dtype)
-    if len(points) > ALL_PAIRS_POINTS:
+    if len(points) > TREE_POINTS and points.shape[1] <= TREE_DIMENSIONS:
         from sklearn.neighbors import NearestNeighbors
 
         distances, indices = NearestNeighbors(n_neighbors=k).fit(points).kneighbors()
         return indices, distances.astype(points.dtype)
-    precise = points.astype(np.float64)
-    squared = squared_distances(precise, precise)
-    np.fill_diagonal(squared, np.inf)
-    nearest = np.argpartition(squared, k - 1, axis=1)[:, :k]
-    squared = np.take_along_axis(squared, nearest, axis=1)
-    order = np.lexsort((nearest, squared))
-    distances = np.sqrt(np.take_along_axis(squared, order, axis=1))
-    return np.take_along_axis(nearest, order, axis=1), distances.astype(points.dtype)
+    centred = points - points.mean(axis=0, dtype=np.float64)
+    norms = np.einsum("ij,ij->i", centred, centred)
+    n_candidates = min(k + SPARE_CANDIDATES, len(points) - 1)
+    indices, squared = _search(centred, norms, np.arange(len(points)), n_candidates, np.float32)
+    # Where even the last spare is within rounding of the kth, single precision may have missed a nearer point.
+    unsure = np.flatnonzero(squared[:, -1] - squared[:, k - 1] <= ROUNDING * (norms + squared[:, -1]))
+    if len(unsure):
+        indices[unsure], squared[unsure] = _search(centred, norms, unsure, n_candidates, np.float64)
+    return np.ascontiguousarray(indices[:, :k]), np.sqrt(squared[:, :k]).astype(points.dtype)
+
+
+def _search(points: Array, norms: Array, queries: Array, k: int, precision: type) -> tuple[Array, Array]:
+    """The others that seem nearest in the given precision, with their true squared distances and in their order."""
+    # With the norms as one more coordinate, a single product ranks all points by their distance from a query.
+    targets = np.column_stack([-2 * points, norms]).astype(precision)
+    indices, squared = np.empty((len(queries), k), np.intp), np.empty((len(queries), k))
+    for part in spans(len(queries), min(BLOCK_POINTS, BLOCK_ENTRIES // (k * targets.shape[1]))):
+        own = queries[part]
+        remoteness = np.column_stack([points[own], np.ones(len(own))]).astype(precision) @ targets.T
+        remoteness[np.arange(len(own)), own] = np.inf
+        indices[part] = smallest(remoteness, k)
+        offsets = points[indices[part]]
+        offsets -= points[own, None]
+        squared[part] = np.einsum("ijk,ijk->ij", offsets, offsets)
+    order = np.lexsort((indices, squared))
+    return np.take_along_axis(indices, order, axis=1), np.take_along_axis(squared, order, axis=1)

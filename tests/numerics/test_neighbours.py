@@ -4,9 +4,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
 
-from scimc.numerics.neighbours import ALL_PAIRS_POINTS, nearest_neighbours, squared_distances
+from scimc.numerics.neighbours import TREE_POINTS, nearest_neighbours, squared_distances
 
-POINTS = np.random.default_rng(0).normal(size=(ALL_PAIRS_POINTS + 1, 4))
+POINTS = np.random.default_rng(0).normal(size=(TREE_POINTS + 1, 4))
 
 
 def test_squared_distances_are_scipys():
@@ -16,7 +16,7 @@ def test_squared_distances_are_scipys():
     assert squared.min() >= 0
 
 
-@pytest.mark.parametrize("n_points", [100, len(POINTS)])
+@pytest.mark.parametrize("n_points", [100, 2000, len(POINTS)])
 @pytest.mark.parametrize("include_self", [True, False])
 def test_neighbours_are_scipys(n_points, include_self):
     points, first = POINTS[:n_points], 1 if include_self else 2
@@ -24,6 +24,11 @@ def test_neighbours_are_scipys(n_points, include_self):
     found = nearest_neighbours(points, 6, include_self=include_self)
     assert np.array_equal(found.indices, indices)
     np.testing.assert_allclose(found.distances, distances, atol=1e-7)
+
+
+def test_neighbours_are_exact_in_groups_too_tight_for_single_precision():
+    points = POINTS[:600] * 1e-3 + np.repeat(POINTS[:3] * 100, 200, axis=0)
+    assert np.array_equal(nearest_neighbours(points, 6).indices, KDTree(points).query(points, 6)[1])
 
 
 def test_the_graph_is_scikit_learns():
