@@ -72,7 +72,8 @@ def _most_deviant(counts: Sparse, cell_totals: Array, gene_totals: Array, n_gene
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     sample = min(shape.cells, parameters.tuning_cells) * min(shape.genes, parameters.tuning_genes)
-    return Cost(seconds=0.2 + 5e-7 * sample + 1e-7 * shape.entries, bytes=3e8 + 50 * sample + 30 * shape.nonzeros)
+    seconds = 0.2 + 1.2e-6 * sample + 1e-7 * shape.entries + 1e-4 * shape.genes
+    return Cost(seconds, bytes=3e8 + 70 * sample + 25 * shape.nonzeros + 8000 * (shape.cells + shape.genes))
 
 
 METHOD = Method(

@@ -25,6 +25,8 @@ PROFILE_PRIOR = 2
 DISPERSION_PRIOR = 10
 # Where sampling gives zeros more often than this, an excess cannot be told from a lower mean.
 TELLING_ZERO_CHANCE = 0.25
+# In very bursty genes the model may expect too few zeros by up to this share.
+MISFIT = 1 / 3
 SMALLEST_TILT = 0.3
 
 
@@ -91,11 +93,12 @@ class CoarseModel:
 
     def has_dropouts(self) -> bool:
         """Whether excess zeros cause more error on the log scale than sampling does, and not in a few genes alone."""
-        means, telling = self.means, self._telling
-        from_excess = np.einsum("ij,ij->j", ((self.counts == 0) - self.zero_chance) * telling, np.log1p(means) ** 2)
-        from_sampling = (means / (1 + means) ** 2).sum(where=telling)
+        damage = np.log1p(self.means) ** 2 * self._telling
+        from_expected = np.einsum("ij,ij->j", self.zero_chance, damage)
+        from_excess = damage.sum(axis=0, where=self.counts == 0) - from_expected
+        from_sampling = (self.means / (1 + self.means) ** 2).sum(where=self._telling)
         by_chance = from_excess.std() * np.sqrt(len(from_excess))
-        return bool(from_excess.sum() > max(from_sampling, 3 * by_chance))
+        return bool(from_excess.sum() > max(from_sampling, MISFIT * from_expected.sum(), 3 * by_chance))
 
     @cached_property
     def _telling(self) -> Array:

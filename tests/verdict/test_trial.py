@@ -11,6 +11,7 @@ from scipy import sparse
 from benchmarks.datasets import load
 from scimc.analysis.verdict import trial as trials
 from scimc.analysis.verdict.assess import assess
+from scimc.analysis.verdict.harms import harms_of
 from scimc.analysis.verdict.models import DIAGNOSIS_FILE, Diagnosis, Kind, Protocol
 from scimc.analysis.verdict.trial import design_trial, load_trial
 from scimc.errors import NotApplicable
@@ -106,6 +107,14 @@ def test_odd_data_get_a_verdict(tmp_path, counts):
     assert not judged.verdict("zeros", "rescaled").impute
 
 
+def test_harms_that_need_groups_are_not_measured_without_any(tmp_path):
+    study = replace(planted_study(sizes=(30,)), labels=None)
+    design_trial(study, 30, 0, tmp_path)
+    trial = load_trial(tmp_path, study)
+    marks = assess(trial, BlockMatrix.of(trial.study.counts), study, BlockMatrix.of(study.counts))
+    assert [harm.value is None for harm in harms_of(marks, marks)] == [True, False, True, False, True]
+
+
 @pytest.mark.parametrize("dropouts", [False, True])
 def test_the_excess_of_zeros_is_measured(tmp_path, dropouts):
     study = planted_study(dropouts=dropouts)
@@ -124,6 +133,12 @@ def test_real_variation_is_not_taken_for_dropouts(tmp_path, settings):
 def test_weak_structure_is_told_from_none(tmp_path, seed):
     found = [diagnosis_of(planted_study(effect=effect, seed=seed), tmp_path).has_structure for effect in (0, 0.2)]
     assert found == [False, True]
+
+
+def test_unequal_depths_are_not_taken_for_structure(tmp_path):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.outer(rng.uniform(0.1, 1.9, 600), rng.lognormal(-1, 2, 800)))
+    assert not diagnosis_of(study_of(counts), tmp_path).has_structure
 
 
 def test_reads_and_normalised_values_are_not_split_into_molecules(tmp_path):

@@ -1,5 +1,6 @@
 """From the methods' marks to an answer in plain words."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from scimc.analysis.verdict.models import (
     Advice,
     Assessment,
     Diagnosis,
-    Kind,
+    Protocol,
     Purpose,
     RankedMethod,
     Verdict,
@@ -18,15 +19,15 @@ from scimc.analysis.verdict.models import (
 from scimc.analysis.verdict.ranking import rank
 from scimc.errors import NotApplicable
 
-WORTHWHILE_GAIN = 0.05  # a smaller cut in error does not repay working with made-up values
+# A smaller cut in error does not repay working with estimates. Where no counts are missing, imputation has to halve the
+# squared error, as sequencing twice as deep would.
+WORTHWHILE_GAIN = {Protocol.ENTRIES: 0.1, Protocol.MOLECULES: 1 - 0.5**0.5}
 PURPOSES = {
     Purpose.VIEWING: "viewing expression",
     Purpose.CLUSTERING: "clustering",
     Purpose.TESTING: "testing genes",
     Purpose.TRAJECTORIES: "trajectories",
 }
-NO_STRUCTURE = "these cells show no real differences, so any pattern that imputation brings out is invented"
-NO_GAIN = "no method comes clearly closer to the hidden data than the raw counts do"
 
 
 def decide(
@@ -38,11 +39,9 @@ def decide(
     diagnosis = Diagnosis.model_validate_json((trial_folder / DIAGNOSIS_FILE).read_bytes())
     scores = rank(assessments)
     raw = next(entry for entry in scores if entry.method == RAW)
-    better = [entry for entry in scores if entry.rank < raw.rank and _gain(entry, raw) >= WORTHWHILE_GAIN]
-    if not diagnosis.has_structure:
-        better, why_not = [], NO_STRUCTURE
-    else:
-        why_not = NO_GAIN if len(scores) > 1 else "no method could be ranked against the raw counts"
+    least_gain = WORTHWHILE_GAIN[diagnosis.protocol] if diagnosis.has_structure else math.inf
+    better = [entry for entry in scores if entry.rank < raw.rank and _gain(entry, raw) >= least_gain]
+    why_not = _why_none_is_better(scores, raw, diagnosis)
 
     advice = [_advise(purpose, better, raw, labels, why_not) for purpose in Purpose]
     advised = {item.method for item in advice}
@@ -66,6 +65,16 @@ def _gain(entry: RankedMethod, raw: RankedMethod) -> float:
     return 1 - entry.score / raw.score if raw.score else 0
 
 
+def _why_none_is_better(scores: list[RankedMethod], raw: RankedMethod, diagnosis: Diagnosis) -> str:
+    if not diagnosis.has_structure:
+        return "these cells show no real differences, so any pattern that imputation brings out is invented"
+    if len(scores) == 1:
+        return "no method could be ranked against the raw counts"
+    if raw.rank == 1:
+        return "no method comes clearly closer to the hidden data than the raw counts do"
+    return f"the best method cuts the error by only {_gain(scores[0], raw):.0%}, too little to give up measured values"
+
+
 def _offences(entry: RankedMethod, purposes: Sequence[Purpose]) -> list[str]:
     return [OFFENCES[harm.id] for harm in entry.harms if harm.harmful and set(purposes) & set(harm.purposes)]
 
@@ -85,7 +94,7 @@ def _advise(
         )
     elif better:
         sentence = (
-            "Use the raw counts: every method that cuts the error does harm here. "
+            "Use the raw counts: every method that cuts the error enough does harm here. "
             f"The best, {labels[better[0].method]}, {_listed(_offences(better[0], [purpose]))}."
         )
     else:
@@ -116,7 +125,7 @@ def _reasons(
     if tied := [labels[entry.method] for entry in scores[1:] if entry.rank == 1]:
         reasons.append(f"{_listed(tied)} {'ties' if len(tied) == 1 else 'tie'} for first place.")
     if chosen is not best and (offences := _offences(best, list(Purpose))):
-        reasons.append(f"{labels[best.method]} is passed over, for it {_listed(offences)}.")
+        reasons.append(f"{labels[best.method]} is not recommended, and on these data it {_listed(offences)}.")
     if flat:
         reasons.append(f"{_listed(flat)} gave every cell the same profile; such a result ranks below the raw counts.")
     return reasons
@@ -135,7 +144,7 @@ def _warnings(
         warnings.append("Do not trust clusters, differential genes or trajectories found in any imputed matrix here.")
     if worse := [labels[entry.method] for entry in scores if entry.worse_than_raw]:
         warnings.append(f"Do not use {_listed(worse, 'or')}: worse than the raw counts on these data.")
-    if diagnosis.kind is not Kind.UMI:
+    if diagnosis.protocol is Protocol.ENTRIES:
         warnings.append(
             "Non-zero values were taken as right, so the ranking gives no credit for removing noise from them."
         )

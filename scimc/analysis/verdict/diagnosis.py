@@ -14,6 +14,7 @@ WHOLE_SHARE_OF_COUNTS = 0.25
 READS_VARIANCE_RATIO = 5
 STRUCTURE_COMPONENTS = 4
 STRUCTURE_LEVEL = 1e-4
+DEPTH_TERMS = 5  # of the polynomial that takes out what follows depth
 
 KIND_SENTENCES = {
     Kind.UMI: "The values behave as UMI counts: the quietest genes vary about as much as counted molecules do.",
@@ -73,13 +74,12 @@ def _has_structure(population: CoarseModel, rng: np.random.Generator) -> bool:
     residuals, n_cells = population.residuals(), len(population.counts)
     depth = np.log(population.sizes)
     depth = (depth - depth.mean()) / (depth.std() + 1e-9)
-    basis = np.linalg.qr(np.vander(depth, 4)).Q.astype(np.float32)
-    residuals -= basis @ (basis.T @ residuals)
+    basis = np.linalg.qr(np.vander(depth, DEPTH_TERMS)).Q.astype(np.float32)
     # A cell's estimated size ties its two halves together along this direction.
     means = population.means
     along_size = np.sqrt(means / (1 + population.dispersions * means)) * population.kept
     first, second = (
-        _leading_components(residuals[:, half], along_size[:, half], rng)
+        _leading_components(residuals[:, half], along_size[:, half], basis, rng)
         for half in np.array_split(rng.permutation(residuals.shape[1]), 2)
     )
     correlations = first.T @ second
@@ -87,9 +87,10 @@ def _has_structure(population: CoarseModel, rng: np.random.Generator) -> bool:
     return bool(p_value < STRUCTURE_LEVEL / correlations.size)
 
 
-def _leading_components(residuals: Array, nuisance: Array, rng: np.random.Generator) -> Array:
+def _leading_components(residuals: Array, nuisance: Array, trends: Array, rng: np.random.Generator) -> Array:
     slopes = (residuals * nuisance).sum(axis=1) / ((nuisance**2).sum(axis=1) + 1e-12)
     residuals = residuals - slopes[:, None] * nuisance
     # Equal lengths, or the noisiest cells would lead in both halves.
     residuals /= np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-12
+    residuals -= trends @ (trends.T @ residuals)
     return randomised_svd(residuals, STRUCTURE_COMPONENTS, rng, iterations=4, centre=True).left

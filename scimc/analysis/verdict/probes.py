@@ -107,14 +107,14 @@ def _markers(model: CoarseModel, groups: Array, n_groups: int, judging: Array) -
 
     levels, sizes = levels_and_sizes(~judging)
     ratios = outside_over_inside(levels)
-    # The spread of the counts around their group's mean, on top of sampling's.
+    # A group's own variance may be zero by chance, so the model's is its floor.
     members = group_members(groups, n_groups, ~judging)
     variances = np.maximum(members @ values**2 / sizes - levels**2, levels * (1 + model.dispersions * levels))
     errors = variances / sizes
     errors += (errors.sum(axis=0) - errors) / max(n_groups - 1, 1) ** 2
     evidence = levels * (1 - ratios) / np.sqrt(errors + 1e-12)
     judged = outside_over_inside(levels_and_sizes(judging)[0])
-    evidence[(ratios > MARKER_RATIO) | (judged > (1 + MARKER_RATIO) / 2)] = 0
+    evidence[(ratios > MARKER_RATIO) | (judged > (1 + MARKER_RATIO) / 2) | (n_groups < 2)] = 0
     best = np.argsort(-evidence, axis=1, kind="stable")[:, :MARKERS_A_GROUP]
     marker_groups, places = np.nonzero(np.take_along_axis(evidence, best, axis=1) > MARKER_Z)
     markers = best[marker_groups, places]
