@@ -14,6 +14,7 @@ from benchmarks.known_truth import SET_ASIDE, catalogue
 from methods.core.registry import get_method
 from methods.core.runner import run_method
 from scimc.analysis.evaluation import AnalysisOptions, Evaluation
+from scimc.analysis.metric import Measure, Measured
 from scimc.analysis.metrics.clustering import ari
 from scimc.analysis.metrics.recovery import log_rmse, rmse
 from scimc.analysis.verdict import hiding
@@ -27,7 +28,7 @@ from scimc.matrices.study import Study
 from scimc.matrices.units import Units
 
 OURS = "zinb-factor"
-METHODS = f"raw,{OURS},magic,alra,knn-smoothing,dca,saver,scimpute,drimpute,scrmd,sdimpute,scnpf"
+METHODS = f"raw,{OURS},magic,alra,knn-smoothing,dca,saver,baynorm,scimpute,drimpute,scrmd,tsimpute"
 PROTOCOLS = ("Ours", "Held-out molecules", "Masked entries")
 
 
@@ -64,6 +65,11 @@ class PublishedProtocols:
         return of_molecules, ((np.log1p(result) - np.log1p(self.thinned)) ** 2)[self.masked].mean()
 
 
+def value_of(measure: Measure, view: Evaluation) -> float:
+    measured = measure(view)
+    return measured.value if isinstance(measured, Measured) else measured
+
+
 def compare(study: Study, methods: list[str], seed: int) -> Outcome:
     options, published = AnalysisOptions(len(study.groups), seed=seed), PublishedProtocols(study, seed)
     views, assessments, scores = {}, {}, {}
@@ -87,7 +93,7 @@ def compare(study: Study, methods: list[str], seed: int) -> Outcome:
         [method for _, method in sorted(zip(column, scores, strict=True))]
         for column in zip(*scores.values(), strict=True)
     )
-    errors = {method: log_rmse(view) for method, view in views.items()}
+    errors = {method: value_of(log_rmse, view) for method, view in views.items()}
     return Outcome(views, errors, dict(zip(PROTOCOLS, [verdict.ranking, *theirs], strict=True)))
 
 
@@ -108,11 +114,12 @@ def our_method_row(name: str, outcome: Outcome) -> str:
     ours, errors = outcome.views[OURS], outcome.errors
     rival = min((method for method in errors if method != OURS), key=errors.__getitem__)
     cells = [name, f"{errors[OURS]:.3f}", f"{errors[rival]:.3f} ({rival})", f"{errors['raw']:.3f}"]
-    cells += [f"{ari(view).value:.2f}" for view in (ours, outcome.views["raw"])]  # type: ignore[union-attr]
+    cells += [f"{value_of(ari, view):.3f}" for view in (ours, outcome.views["raw"])]
     if name.startswith("scimc"):
         networks = (run_method(get_method(method), ours.study).matrix for method in ("dca", "deepimpute"))
-        theirs = min(rmse(Evaluation(ours.study, matrix, ours.options)) for matrix in networks)
-        cells.append(f"{rmse(ours):.1f} / {theirs:.1f} = {rmse(ours) / theirs:.2f}")  # type: ignore[operator]
+        theirs = min(value_of(rmse, Evaluation(ours.study, matrix, ours.options)) for matrix in networks)
+        our_rmse = value_of(rmse, ours)
+        cells.append(f"{our_rmse:.1f} / {theirs:.1f} = {our_rmse / theirs:.2f}")
     return " | ".join(cells)
 
 

@@ -90,7 +90,7 @@ def _first_guess(start: CoarseModel, rank: int, held_out: Array, context: Contex
 
 
 def _blocks(n_rows: int, n_columns: int, device: str) -> list[slice]:
-    return spans(n_rows, max(PASS_ENTRIES[device] // n_columns, 32))
+    return spans(n_rows, max(PASS_ENTRIES[device] // n_columns, 64))
 
 
 class Sample:
@@ -158,7 +158,7 @@ def extend_to_cells(fit: Fit, counts: Sparse, sample: Array, context: Context) -
 
     rows, standard, noise = Rows(counts, device), Prior.standard(rank, device), Noise(fit.dispersions, fit.curve)
     everyone = rows.all()
-    for span in _blocks(*counts.shape, device):
+    for span in _blocks(len(everyone), len(fit.genes), device):
         block, cells = rows[everyone[span]], fit.cells[span]
         for _ in range(1 if len(sample) == len(everyone) else EXTENSION_STEPS + 2):
             newton_step(block, None, cells, fit.genes, standard, noise)
