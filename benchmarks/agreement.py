@@ -1,4 +1,4 @@
-"""Our methods against their originals' outputs and recorded times: python -m benchmarks.agreement [ID ...]"""
+"""Our methods against their originals' outputs: python -m benchmarks.agreement [ID ...]"""
 
 import argparse
 import time
@@ -24,7 +24,8 @@ class Outcome(NamedTuple):
     cpu_seconds: float
 
 
-def compare(name: str, dataset: str, seed: int, device: str = "cpu") -> Outcome:
+def run_as_original(name: str, dataset: str, seed: int, device: str = "cpu") -> tuple[BlockMatrix, float]:
+    """Our result with the input and settings that the original had, and the CPU seconds that it took."""
     method, study = get_method(VARIANTS.get(name, name)), datasets.load(dataset)
     record = datasets.reference_record(name, dataset)
     assert record is not None
@@ -36,7 +37,12 @@ def compare(name: str, dataset: str, seed: int, device: str = "cpu") -> Outcome:
     start = time.process_time()
     values = run_method(method, study, parameters, n_groups=len(study.groups), seed=seed, device=device).matrix.dense()
     seconds = time.process_time() - start
-    return Outcome(*datasets.agreement(name, dataset, BlockMatrix.of(values)), seconds)
+    return BlockMatrix.of(values), seconds
+
+
+def compare(name: str, dataset: str, seed: int, device: str = "cpu") -> Outcome:
+    matrix, seconds = run_as_original(name, dataset, seed, device)
+    return Outcome(*datasets.agreement(name, dataset, matrix), seconds)
 
 
 def main() -> None:

@@ -1,0 +1,109 @@
+"""Every method's accuracy and harm on the real datasets, as the verdict marks them: python -m benchmarks.accuracy"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean, geometric_mean
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from app.catalogue import titled
+from benchmarks import datasets, subsets
+from benchmarks.measuring import add_methods_option, impute, use_one_thread
+from benchmarks.tables import print_table
+from methods.core.record import Input
+from methods.core.registry import get_method
+from scimc.analysis.evaluation import AnalysisOptions, Evaluation
+from scimc.analysis.metrics.clustering import ari
+from scimc.analysis.verdict.assess import assess
+from scimc.analysis.verdict.decide import decide
+from scimc.analysis.verdict.models import RAW, Harm, Verdict
+from scimc.analysis.verdict.trial import design_trial, load_trial
+from scimc.errors import NotApplicable
+from scimc.matrices.study import Study
+
+DATASETS = ("cellbench-celseq2", "cellbench-rnamix", "pbmc-facs", "chu-h1-dec", "chu-time", "hsmm-time")
+
+
+class Marks(NamedTuple):
+    """Of one method on one dataset."""
+
+    error: float  # on the hidden data, over the raw counts'
+    ari: float
+    harms: list[Harm]
+
+
+def name_of(method_id: str) -> str:
+    method = get_method(method_id)
+    return titled(method.label, method.caveat) + (" †" if Input.BULK in method.needs | method.uses else "")
+
+
+def mark(study: Study, method_ids: list[str], seed: int) -> tuple[Verdict, dict[str, Marks]]:
+    options, assessments, aris = AnalysisOptions(len(study.groups), seed=seed), {}, {}
+    with TemporaryDirectory() as name:
+        design_trial(study, options.n_groups, seed, Path(name))
+        trial = load_trial(Path(name), study)
+        for method_id in method_ids:
+            try:
+                on_study, on_trial = (impute(method_id, part, options.n_groups, seed) for part in (study, trial.study))
+            except NotApplicable as reason:
+                print(reason, file=sys.stderr)
+                continue
+            assessments[method_id] = assess(trial, on_trial, study, on_study)
+            aris[method_id] = ari(Evaluation(study, on_study, options)).value  # type: ignore[union-attr]
+        verdict = decide(Path(name), assessments, {method: get_method(method).label for method in assessments}, {})
+    raw_error = next(entry.score for entry in verdict.scores if entry.method == RAW)
+    return verdict, {
+        entry.method: Marks(entry.score / raw_error, aris[entry.method], entry.harms) for entry in verdict.scores
+    }
+
+
+def harm_cells(runs: list[Marks]) -> Iterator[str]:
+    """Each harm's mean where it could be measured, and on how many datasets it counts against the method."""
+    for harms in zip(*(run.harms for run in runs), strict=True):
+        values, n_harmful = (
+            [harm.value for harm in harms if harm.value is not None],
+            sum(harm.harmful for harm in harms),
+        )
+        mean = f"{fmean(values):.0%}" if values else "n/a"
+        yield f"**{mean} ({n_harmful})**" if n_harmful else mean
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="*", default=DATASETS)
+    add_methods_option(parser, "all")
+    parser.add_argument("--genes", type=int, default=600, help="at most so many, the most variable")
+    parser.add_argument("--cells", type=int, default=400, help="at most so many, at random")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    use_one_thread()
+    method_ids = list(dict.fromkeys([RAW, *arguments.methods]))
+    found: dict[str, dict[str, Marks]] = {}
+
+    def dataset_row(name: str) -> list[str]:
+        study = subsets.variable_genes(subsets.random_cells(datasets.load(name), arguments.cells), arguments.genes)
+        verdict, found[name] = mark(study, method_ids, arguments.seed)
+        size = f"{len(study.genes):,} x {len(study.cells):,}"
+        return [name, size, f"{verdict.diagnosis.zeros:.0%}", verdict.diagnosis.protocol, verdict.headline]
+
+    print_table(("Data", "Genes x cells", "Zeros", "Hidden", "Verdict"), map(dataset_row, arguments.datasets))
+    runs = {method: [marks[method] for marks in found.values() if method in marks] for method in method_ids}
+    errors = {method: geometric_mean(run.error for run in runs[method]) for method in method_ids if runs[method]}
+    ranked = sorted(errors, key=errors.__getitem__)
+
+    def accuracy_row(method: str) -> list[str]:
+        marks = (of_dataset.get(method) for of_dataset in found.values())
+        cells = [f"{run.error:.2f}, {run.ari:z.2f}" if run else "n/a" for run in marks]
+        return [name_of(method), *cells, f"{errors[method]:.2f}, {fmean(run.ari for run in runs[method]):.2f}"]
+
+    print("Held-out error over the raw counts', and ARI. † was given bulk where there is any.\n")
+    print_table(["Method", *found, "Mean"], map(accuracy_row, ranked))
+    print("Mean harm, and on how many datasets it is enough to rule the method out of some purpose.\n")
+    harms = (harm.label for harm in runs[RAW][0].harms)
+    print_table(["Method", *harms], ([name_of(method), *harm_cells(runs[method])] for method in ranked))
+
+
+if __name__ == "__main__":
+    main()

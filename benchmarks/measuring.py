@@ -1,0 +1,76 @@
+"""Running methods for benchmarks: on one thread, in this process or in a fresh one as a worker does."""
+
+import argparse
+import importlib
+import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from methods.core.choice import choose_methods
+from methods.core.registry import get_method
+from methods.core.runner import run_method
+from scimc.arrays import no_progress
+from scimc.errors import NotApplicable
+from scimc.jobs.outputs import MethodRun
+from scimc.jobs.settings import load_settings
+from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.simulate import simulate
+from scimc.matrices.simulation import Simulation
+from scimc.matrices.study import Study
+from worker.child import process_context
+from worker.imputation import impute_to_file
+from worker.pool import TORCH_MODULES
+
+T = TypeVar("T")
+
+
+def add_methods_option(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--methods",
+        default=default,
+        type=lambda text: list(choose_methods([text])),
+        help=f"ids or presets with commas between (default: {default})",
+    )
+
+
+def use_one_thread() -> None:
+    """In this process and in those that it starts."""
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    threadpool_limits(1)
+    importlib.import_module("torch").set_num_threads(1)
+
+
+def impute(method_id: str, study: Study, n_groups: int, seed: int = 0) -> BlockMatrix:
+    """With default parameters, and computed at once."""
+    return BlockMatrix.of(run_method(get_method(method_id), study, n_groups=n_groups, seed=seed).matrix.dense())
+
+
+def warm_up(method_id: str) -> None:
+    """Import and compile what the method needs, which no timing should include."""
+    with suppress(NotApplicable):
+        impute(method_id, simulate(Simulation(cells=60, genes=120, groups=2, de_probability=0.5)), n_groups=2)
+
+
+def in_own_process(function: Callable[..., T], *arguments: Any) -> T:
+    """Forked as a worker's steps are, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, process_context(load_settings(), TORCH_MODULES)) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def run_as_step(method_id: str, study: Study) -> MethodRun:
+    """With the time and memory that a job would report."""
+    # A true matrix is a function, which cannot be sent to another process; no method reads it.
+    sent = Study(study.counts, study.cells, study.genes, bulk=study.bulk)
+    return in_own_process(_step, method_id, sent, len(study.groups))
+
+
+def _step(method_id: str, study: Study, n_groups: int) -> MethodRun:
+    with TemporaryDirectory() as folder:
+        method, path = get_method(method_id), Path(folder) / "imputed.npy"
+        return impute_to_file(method, study, {}, path, n_groups=n_groups, seed=0, device="cpu", progress=no_progress)
