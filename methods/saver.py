@@ -44,7 +44,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
             regressions.cross_validate(np.arange(n_genes), context.rng, context.part(0, 0.8).progress)
     coefficients = regressions.coefficients()
     values = posterior_means(data.matrix, partial(regressions.predict, coefficients), context.part(0.8, 1).progress)
-    n_modelled = np.count_nonzero(np.diff(coefficients.indptr))
+    n_modelled = int(np.count_nonzero(np.diff(coefficients.indptr)))
     return Imputed(values, chosen={"genes with a regression": n_modelled}, notes=tuple(notes))
 
 
@@ -83,6 +83,7 @@ def _line(x: Array, y: Array) -> tuple[float, float]:
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     fitted_share = min(parameters.training_cells / max(shape.cells, 1), 1)
     regressions = (0.1 + 2.5e-7 * shape.entries + 3e-6 * shape.nonzeros) * fitted_share
+    regressions *= max(fitted_share * shape.cells / 2000, 1)  # with more cells, more genes get larger models
     effort = 0 if parameters.null_model else 1 if parameters.fast else 8
     return Cost(effort * regressions + 1e-7 * shape.entries + 1e-6 * shape.nonzeros, 6e7 + 80 * shape.nonzeros)
 

@@ -168,7 +168,15 @@ def _umap_clusters(logs: Array, sample: Array, parameters: Parameters, context: 
 
     if len(logs) <= 20:
         raise NotApplicable("TsImpute needs more than 20 cells to cluster them on a UMAP.")
-    umap = UMAP(n_neighbors=5, n_components=10, min_dist=0.01, n_epochs=200, random_state=context.seed(), n_jobs=1)
+    umap = UMAP(
+        n_neighbors=5,
+        n_components=10,
+        min_dist=0.01,
+        n_epochs=200,
+        random_state=context.seed(),
+        n_jobs=1,
+        compatibility_layout=True,
+    )
     layout = umap.fit_transform(logs).astype(np.float64)
     found = ward_clusters(
         lambda cells: np.sqrt(squared_distances(layout[cells], layout[sample])), sample, len(logs), parameters

@@ -44,7 +44,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     filled = fills(counts, weights, parameters.em, 0 if whole else 4, context.part(0.75, 1).progress)
 
     n_neighbours = np.diff(weights.indptr)
-    n_outliers = np.count_nonzero(n_neighbours == 0)
+    n_outliers = int(np.count_nonzero(n_neighbours == 0))
     notes = (f"Cells left unchanged because under {MIN_CANDIDATES} others predict them: {n_outliers:,}.",)
     chosen = {"median neighbours": int(np.median(n_neighbours)), "outliers": n_outliers}
     return Imputed(counts + filled, chosen=chosen, notes=notes if n_outliers else ())

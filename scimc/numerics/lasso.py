@@ -88,7 +88,7 @@ def _descend_on_gram(
     tolerance: float,
 ) -> None:
     """Every gradient is kept current, so a predictor that stays at zero costs one comparison."""
-    order, state = np.arange(len(gram)), np.int64(1)
+    order, state = np.arange(len(gram)), 1
     for place in range(len(problems)):
         own, gradient = coefficients[problems[place]], gradients[problems[place]]
         for _ in range(MAX_SWEEPS):
@@ -189,7 +189,7 @@ def _newton(
                 rise += penalty * (abs(before + length * steps[place]) - abs(before))
             if rise < tolerance:
                 break
-        intercept += length * shift
+        intercept += float(length * shift)
         for place in range(len(working)):
             coefficients[working[place]] += length * steps[place]
         for i in range(n):
@@ -219,7 +219,7 @@ def _descend_weighted(
     for i in range(n):
         residual[i] -= curvature[i] * (excess / total)
     steps, centres, spreads = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.float32)
-    order, state = np.arange(size), np.int64(1)
+    order, state = np.arange(size), 1
     for _ in range(MAX_SWEEPS):
         state, largest = _shuffle(order, size, state), 0.0
         for place in order:
@@ -234,7 +234,8 @@ def _descend_weighted(
                 for i in range(n):
                     first += curvature[i] * row[i]
                     second += curvature[i] * row[i] * row[i]
-                centres[place], spreads[place] = first / total, max(second - first**2 / total, 1e-5 * second, 1e-12)
+                centres[place] = first / total
+                spreads[place] = max(float(second - first**2 / total), 1e-5 * float(second), 1e-12)
             step = np.float32(_shrink(slope + spreads[place] * now, penalty) / spreads[place] - now)
             centre = centres[place]
             for i in range(n):
@@ -244,8 +245,8 @@ def _descend_weighted(
         if largest < tolerance:
             break
     shift = np.float64(excess / total)
-    for place in range(size):
-        shift -= steps[place] * centres[place]
+    for k in range(size):
+        shift -= steps[k] * centres[k]
     return steps, shift
 
 

@@ -1,4 +1,4 @@
-"""Many short samples at once: the stored entries of a sparse matrix's rows, none of which may be empty."""
+"""Many short samples at once: the stored entries of a sparse matrix's rows. Sums need rows that are not empty."""
 
 from typing import NamedTuple, Self
 
