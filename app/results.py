@@ -12,6 +12,7 @@ from app.provenance import provenance
 from methods.core.record import Input
 from methods.core.registry import get_method, method_ids
 from scimc.analysis.figure import Figure, Results, Table, all_figures, all_tables
+from scimc.analysis.metric import Analysis
 from scimc.analysis.score import Score
 from scimc.jobs.outputs import JobOutputs
 from scimc.jobs.spec import Kind
@@ -19,7 +20,6 @@ from scimc.jobs.tables import Job
 from scimc.matrices.spreadsheet import table_csv
 from scimc.matrices.study import RAW, TRUTH
 
-COST = "cost"
 PANELS_AT_FIRST = 6
 
 
@@ -68,7 +68,7 @@ class JobResults:
         scores = {score.metric: score for score in self.outputs.scores.get(name, [])}
         if run := self.outputs.runs.get(name):
             for metric in ("cpu_seconds", "peak_mb"):
-                scores[metric] = Score.model_construct(analysis=COST, metric=metric, value=getattr(run, metric))
+                scores[metric] = Score(analysis=Analysis.COST, metric=metric, value=getattr(run, metric))
         return scores
 
     def score_rows(self) -> list[ScoreRow]:

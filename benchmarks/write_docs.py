@@ -8,8 +8,8 @@ from pydantic.fields import FieldInfo
 
 from app.catalogue import by_family
 from app.rendering import ANALYSIS_TITLES
-from app.score_table import COST_COLUMNS
-from scimc.analysis.metric import all_metrics
+from app.score_table import COST_COLUMNS, Column
+from scimc.analysis.metric import Metric, all_metrics
 from scimc.jobs.settings import Settings
 from scimc.quantities import size_in_words
 
@@ -55,10 +55,10 @@ def _metrics() -> list[str]:
         "How they are computed: [recovery and clustering](analyses.md), "
         "[differential expression](differential-expression.md), [trajectories](trajectories.md).",
     ]
-    groups = {
+    groups: dict[str, Sequence[Metric | Column]] = {
         title: [m for m in all_metrics() if m.analysis is analysis] for analysis, title in ANALYSIS_TITLES.items()
     }
-    for title, metrics in [*groups.items(), ("Cost", COST_COLUMNS)]:
+    for title, metrics in (groups | {"Cost": COST_COLUMNS}).items():
         rows = [(f"`{metric.id}`", metric.better or "", metric.explanation) for metric in metrics]
         parts += [f"## {title}", _table(("Id", "Better", "Meaning"), rows)]
     return parts

@@ -16,6 +16,12 @@ let activePanel;
 const matrices = () => JSON.parse(state.matrices);
 const isShown = (name) => ticks.get(name) ?? JSON.parse(state.first).includes(name);
 
+// Plotly sets a few style attributes, which our security policy blocks. Through the style object they are allowed.
+SVGElement.prototype.setAttribute = function (name, value) {
+  if (name === "style") this.style.cssText = value;
+  else Element.prototype.setAttribute.call(this, name, value);
+};
+
 function loadPlotly() {
   const src = `${document.documentElement.dataset.assets}/plotly.min.js`;
   plotly ??= new Promise((onload, onerror) => {

@@ -31,7 +31,7 @@ export class MethodPicker {
       this.#show();
     });
     element.addEventListener("change", ({ target }) => {
-      if (target.dataset.parameter) return this.estimate(this.#data);
+      if (target.dataset.parameter) return this.estimate({ ...this.#data });
       if (target.name !== "methods") return;
       this.#rows.find(({ box }) => box === target).wanted = target.checked;
       this.#show();
@@ -48,15 +48,15 @@ export class MethodPicker {
   // `job` is a job or preview whose files have been read; `done` lists the methods that it already has.
   async estimate(data) {
     this.#data = data;
-    const query = new URLSearchParams([["verdict", data.verdict ?? true], ...this.#assignments().map((a) => ["set", a])]);
-    this.#problem = "";
-    if (!data.job) this.#estimates = null;
-    try {
-      const estimates = data.job && (await call("GET", `/jobs/${data.job}/estimates?${query}`));
-      if (data === this.#data) this.#estimates = estimates;
-    } catch (error) {
-      this.#problem = error.message;
-    }
+    const ask = (set) => {
+      const query = new URLSearchParams([["verdict", data.verdict ?? true], ...set.map((value) => ["set", value])]);
+      return call("GET", `/jobs/${data.job}/estimates?${query}`);
+    };
+    let problem = "";
+    const withDefaults = (error) => ((problem = error.message), ask([]).catch(() => null));
+    const estimates = data.job && (await ask(this.#assignments()).catch(withDefaults));
+    if (data !== this.#data) return;
+    [this.#estimates, this.#problem] = [estimates, problem];
     this.#show();
   }
 

@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -30,6 +31,12 @@ def process_context(settings: Settings, preload: list[str]) -> Any:
     context = multiprocessing.get_context(settings.start_method)
     context.set_forkserver_preload(["worker.preload", *preload])
     return context
+
+
+def run_in_background(context: Any, work: Callable[[], None]) -> None:
+    """In a process that ends with the worker, if not before."""
+    with _process_table:
+        context.Process(target=_main_in_background, args=(work,), daemon=True).start()
 
 
 class Child:
@@ -83,9 +90,13 @@ class Child:
         return Report(Ending.FAILED, f"Its process crashed ({signal.strsignal(-code) if code < 0 else code}).")
 
 
+def _main_in_background(work: Callable[[], None]) -> None:
+    _tie_to_worker()
+    work()
+
+
 def _main(task: Task, pipe: Connection) -> None:
-    os.setsid()
-    threading.Thread(target=_die_with_worker, daemon=True).start()
+    _tie_to_worker()
     configure_logging(task.settings, logging.WARNING)
     last_sent = 0.0
 
@@ -120,8 +131,14 @@ def explain(error: Exception) -> str:
     return f"It met an unexpected error ({type(error).__name__}). The log has the details."
 
 
-def _die_with_worker() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os.killpg(0, signal.SIGKILL)
+def _tie_to_worker() -> None:
+    """Otherwise this process, and any that it starts, would outlive a worker that is killed."""
+
+    def die_with_worker() -> None:
+        worker = multiprocessing.parent_process()
+        assert worker
+        worker.join()
+        os.killpg(0, signal.SIGKILL)
+
+    os.setpgid(0, 0)
+    threading.Thread(target=die_with_worker, daemon=True).start()

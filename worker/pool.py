@@ -18,11 +18,12 @@ from scimc.jobs.spec import Kind
 from scimc.jobs.store import Store, folder_bytes
 from scimc.jobs.tables import Now, Queue, Status, WorkerPresence
 from scimc.quantities import duration_in_words, size_in_words
-from worker.child import Child, explain, process_context
+from worker.child import Child, explain, process_context, run_in_background
 from worker.claims import Claim, Ending, Lease, Report, claim_step, finish
 from worker.periodic import repeat
 from worker.sweep import keep_sweeping
 from worker.task import Letter, Task
+from worker.warm_up import stamp, warm_up
 
 # Slots also look for work unprompted, so that a lost message or a broker that is down only costs this long.
 IDLE_SECONDS = 2.0
@@ -69,6 +70,11 @@ class Pool:
             thread.start()
         self._threads.append(repeat(self._announce, self._store.settings.lease_seconds / 4, self._stopping))
         keep_sweeping(self._store, self._stopping)
+
+    def compile_meanwhile(self) -> None:
+        """On a new installation, so that the first job finds its kernels ready."""
+        if not stamp().exists():
+            threading.Thread(target=run_in_background, args=(self._context, warm_up), daemon=True).start()
 
     def wake(self) -> None:
         for bell in self._bells:

@@ -41,6 +41,7 @@ def serve_queues(store: Store, queues: list[Queue] | None) -> None:
     )
     repeat(broker.prune, PRUNE_SECONDS, threading.Event())
     pool.start()
+    pool.compile_meanwhile()
     log.info("worker ready", extra={"queues": ",".join(pool.queues)})
     try:
         consumer.start()

@@ -1,23 +1,34 @@
-"""Fills numba's caches on disk by running a tiny job. Once they are full this takes a few seconds."""
+"""Fills numba's caches on disk by running a tiny job. On a new installation that takes a minute or two."""
 
+import os
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import scimc
 from methods.core.choice import presets
 from methods.core.registry import get_method
 from methods.core.runner import run_method
-from scimc.analysis import embeddings
-from scimc.analysis.groups import estimate_groups
-from scimc.analysis.verdict.assess import assess
-from scimc.analysis.verdict.trial import design_trial, load_trial
 from scimc.errors import NotApplicable
 from scimc.matrices.blocks import BlockMatrix
-from scimc.matrices.simulate import simulate
-from scimc.matrices.simulation import Simulation
 
 
-def warm_up(preset: str) -> None:
+def stamp() -> Path:
+    """Lies with the caches, and says that they are full."""
+    caches = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).with_name("__pycache__"))
+    return caches / f"warm-{scimc.__version__}-{version('numba')}-{version('umap-learn')}"
+
+
+def warm_up(preset: str = "default") -> None:
+    from scimc.analysis import embeddings
+    from scimc.analysis.groups import estimate_groups
+    from scimc.analysis.verdict.assess import assess
+    from scimc.analysis.verdict.trial import design_trial, load_trial
+    from scimc.matrices.simulate import simulate
+    from scimc.matrices.simulation import Simulation
+
+    os.nice(10)
     embeddings.warm_up()
     study = simulate(Simulation(cells=100, genes=120, groups=2, de_probability=0.5))
     estimate_groups(study, seed=0)
@@ -28,3 +39,5 @@ def warm_up(preset: str) -> None:
     for method_id in presets()[preset]:
         with suppress(NotApplicable):
             run_method(get_method(method_id), study, n_groups=2).matrix.dense()
+    with suppress(OSError):
+        stamp().touch()

@@ -26,7 +26,7 @@ router = APIRouter(prefix="/jobs/{job_id}", tags=["Downloads"], responses=proble
 
 
 def _download(path: str) -> Any:
-    content = {MEDIA_TYPES[path.rpartition(".")[2]]: {}}
+    content: dict[str, Any] = {MEDIA_TYPES[path.rpartition(".")[2]]: {}}
     return router.get(path, response_class=StreamingResponse, responses={200: {"content": content}})
 
 

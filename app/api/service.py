@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -50,7 +51,7 @@ def check_readiness(store: StoreDep) -> Health:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def get_metrics(store: StoreDep) -> Response:
     """Queue lengths, step times and failures over the stored jobs of all workers, in Prometheus's format."""
-    return Response(generate_latest(_Figures(store)), media_type=CONTENT_TYPE_LATEST)  # type: ignore[arg-type]
+    return Response(generate_latest(_Figures(store)), media_type=CONTENT_TYPE_LATEST)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _Figures:
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         count, succeeded = func.count(), Step.state == State.SUCCEEDED
-        queries = {
+        queries: dict[str, tuple[str, Any, Any, Any]] = {
             "queue_length": ("Steps that wait for a worker.", Step.queue, count, Step.state == State.QUEUED),
             "steps_running": ("Steps that run now.", Step.queue, count, Step.state == State.RUNNING),
             "steps_succeeded": ("Steps that succeeded.", Step.kind, count, succeeded),
@@ -72,7 +73,7 @@ class _Figures:
         }
         with self.store.database.read() as session:
             for name, (meaning, column, figure, condition) in queries.items():
-                found = dict(session.execute(select(column, figure).where(condition).group_by(column)).all())  # type: ignore[call-overload]
+                found: dict[str, float] = dict(session.execute(select(column, figure).where(condition).group_by(column)).all())
                 gauge = GaugeMetricFamily(f"scimc_{name}", meaning, labels=[column.key])
                 for label in column.type.enum_class:
                     gauge.add_metric([label.value], found.get(label) or 0)

@@ -1,5 +1,4 @@
 import argparse
-import os
 
 from worker.warm_up import warm_up
 
@@ -9,5 +8,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    os.nice(10)
     warm_up("all" if arguments.all else "default")

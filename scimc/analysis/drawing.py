@@ -1,7 +1,4 @@
-"""What figures are drawn with: colours, safe text, compact numbers and a grid of panels in one plot.
-
-Text has no tags such as <b>: Plotly turns them into inline styles, which the pages' security policy forbids.
-"""
+"""What figures are drawn with: colours, safe text, compact numbers and a grid of panels in one plot."""
 
 import html
 import math

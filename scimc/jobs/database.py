@@ -67,7 +67,7 @@ class Database:
         """SQLite's write-ahead log would keep a deleted address until it happens to be overwritten."""
         if self.is_sqlite:
             with self.engine.connect() as connection:
-                connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").close()  # type: ignore[union-attr]
+                connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

@@ -1,7 +1,7 @@
 """The database is the truth about jobs, and the queue of their steps. Times are seconds since 1970 by its clock."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, MetaData, UniqueConstraint
 from sqlalchemy.ext.compiler import compiles
@@ -61,7 +61,7 @@ def _as_text(choices: type[StrEnum]) -> Enum:
 
 class Base(DeclarativeBase):
     metadata = MetaData(naming_convention={"ix": "ix_%(column_0_label)s", "uq": "uq_%(table_name)s_%(column_0_name)s"})
-    type_annotation_map = {  # noqa: RUF012
+    type_annotation_map: ClassVar[dict[type, Any]] = {
         float: Double,
         **{choices: _as_text(choices) for choices in (Status, State, Queue, Kind)},
     }

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.needs import program
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-PATIENCE_MS = 240_000
+PATIENCE_MS = 90_000
 
 
 @pytest.fixture(scope="module")

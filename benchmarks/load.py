@@ -1,0 +1,124 @@
+"""Many small jobs from many clients while processes are killed, all on loopback: python -m benchmarks.load"""
+
+import argparse
+import gzip
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks.installation import ENDED, Installation
+from benchmarks.services import Postgres, Redis, wait_for
+from benchmarks.tables import print_targets
+from benchmarks.watching import machine, time_command
+
+N_CLIENTS, N_POLLERS = 20, 50
+KILL_SECONDS = 20
+MAX_SECONDS = 1500
+KEYS = [f"load-benchmark-key-{number:02}" for number in range(N_CLIENTS)]
+
+
+class Load:
+    def __init__(self, site: Installation) -> None:
+        self.site, self.jobs, self.over = site, list[str](), threading.Event()
+        self.latencies, self.statuses, self.kills = list[float](), Counter[int](), Counter[str]()
+        self.memory = list[float]()  # of the web process and the worker together
+        site.serve("--no-worker")
+        self.worker = site.start_worker()
+
+    def submit(self, key: str, n_jobs: int, files: dict[str, Path]) -> None:
+        client = self.site.new_client(headers={"X-API-Key": key})
+        for _ in range(n_jobs):
+            response = self.site.post(files, client=client, methods="magic", no_verdict="true")
+            self.statuses[response.status_code] += 1
+            self.jobs.append(response.json()["id"])
+
+    def poll(self, seed: int) -> None:
+        chance, client = random.Random(seed), self.site.new_client()
+        while not self.over.wait(chance.uniform(0.5, 1.5)):
+            with suppress(httpx.TransportError, IndexError):  # the web process is restarting, or no job exists yet
+                response = client.get(f"/api/jobs/{chance.choice(self.jobs)}")
+                self.latencies.append(response.elapsed.total_seconds())
+                self.statuses[response.status_code] += 1
+
+    def kill_until_done(self) -> None:
+        chance, unfinished, deadline = random.Random(0), set(self.jobs), time.monotonic() + MAX_SECONDS
+        while unfinished and time.monotonic() < deadline:
+            time.sleep(KILL_SECONDS)
+            watched = (psutil.Process(process.pid) for process in (self.site.server, self.worker))
+            self.memory.append(sum(process.memory_info().rss for process in watched) / 1e6)
+            unfinished = {job_id for job_id in unfinished if self.site.job(job_id)["status"] not in ENDED}
+            if unfinished:
+                self._kill(chance.choice(["step", "worker", "web"]), chance)
+
+    def _kill(self, victim: str, chance: random.Random) -> None:
+        with suppress(psutil.NoSuchProcess, IndexError):
+            if victim == "web":
+                self.site.server.kill()
+                self.site.server.wait()
+                self.site.serve("--no-worker")
+            elif victim == "worker":
+                self.worker.kill()
+                self.worker = self.site.start_worker()
+            else:
+                helpers = psutil.Process(self.worker.pid).children()
+                chance.choice([step for helper in helpers for step in helper.children()]).kill()
+            self.kills[victim] += 1
+
+    def ended_right(self, job_id: str, expected: bytes) -> bool:
+        result = self.site.client.get(f"/api/jobs/{job_id}/imputed/magic.csv.gz")
+        every_step = {step["status"] for step in self.site.job(job_id)["steps"]}
+        return every_step == {"succeeded"} and gzip.decompress(result.content) == expected
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=200)
+    parser.add_argument("--postgres", action="store_true", help="On Postgres and Redis instead of SQLite.")
+    arguments = parser.parse_args()
+    print(machine(), end="\n\n")
+    with ExitStack() as stack:
+        folder, settings = Path(stack.enter_context(TemporaryDirectory())), {"api_keys": ",".join(KEYS)}
+        if arguments.postgres:
+            settings["database_url"] = stack.enter_context(closing(Postgres())).new_database()
+            settings["broker_url"] = stack.enter_context(closing(Redis())).url
+        time_command("simulate", "--out", ".", "--cells", 100, "--genes", 200, folder=folder)
+        time_command("impute", "raw.csv.gz", "--method", "magic", "-o", "expected.csv", folder=folder)
+        files = {"matrix": folder / "raw.csv.gz", "labels": folder / "labels.csv"}
+
+        load = Load(stack.enter_context(Installation(folder, **settings)))  # type: ignore[arg-type]
+        wait_for(lambda: load.site.answers("/readyz"), "the worker")
+        threads, start = stack.enter_context(ThreadPoolExecutor(N_CLIENTS + N_POLLERS)), time.monotonic()
+        stack.callback(load.over.set)
+        for seed in range(N_POLLERS):
+            threads.submit(load.poll, seed)
+        list(threads.map(lambda key: load.submit(key, arguments.jobs // N_CLIENTS, files), KEYS))
+        load.kill_until_done()
+        load.over.set()
+        seconds, expected = time.monotonic() - start, (folder / "expected.csv").read_bytes()
+        n_right = sum(load.ended_right(job_id, expected) for job_id in load.jobs)
+
+    n_errors = sum(count for status, count in load.statuses.items() if status >= 500)
+    p95 = 1000 * float(np.quantile(load.latencies, 0.95))
+    early, late = (max(half) for half in np.array_split(load.memory, 2))
+    print(f"{seconds:.0f} s; killed: {dict(load.kills)}\n")
+    print_targets(
+        [
+            ("Jobs that ended right", str(len(load.jobs)), str(n_right), n_right == len(load.jobs)),
+            ("5xx answers", "0", f"{n_errors} of {load.statuses.total():,}", n_errors == 0),
+            ("Status calls, p95", "200 ms", f"{p95:.0f} ms", p95 < 200),
+            ("Web and worker memory, first and second half", "flat", f"{early:.0f}, {late:.0f} MB", late < 1.1 * early),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Stopwatches and memory gauges for the benchmarks that run real processes."""
+
+import os
+import platform
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import psutil
+
+from benchmarks.installation import SCIMC
+
+
+def seconds_for(action: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+class PeakMemory:
+    """The most that a process has held, and the most that any one of its descendants has, in MB."""
+
+    def __init__(self, pid: int) -> None:
+        self.own = self.descendant = 0.0
+        self._process, self._over = psutil.Process(pid), threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._over.set()
+
+    def _watch(self) -> None:
+        while not self._over.wait(0.2):
+            with suppress(psutil.Error):
+                self.own = max(self.own, self._process.memory_info().rss / 1e6)
+                for child in self._process.children(recursive=True):
+                    self.descendant = max(self.descendant, child.memory_info().rss / 1e6)
+
+
+class Timed(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+def time_command(*arguments: object, folder: Path) -> Timed:
+    start = time.perf_counter()
+    command = [str(SCIMC), *map(str, arguments)]
+    with (folder / "output").open("w+") as output:
+        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+        with PeakMemory(process.pid) as memory:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+    assert status == 0, (folder / "output").read_text()
+    return Timed(seconds, max(usage.ru_maxrss / 1e3, memory.descendant))
+
+
+def machine() -> str:
+    return f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f} at the start"
