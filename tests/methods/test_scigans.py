@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+from methods.core.runner import run_method
+from methods.networks import scigans as networks
+from methods.scigans import METHOD, Parameters, nearest_generated
+from scimc.errors import NotApplicable
+from tests.support.studies import grouped_study, study_of
+
+
+def test_donors_are_the_previous_labels_nearest_over_the_non_zero_genes():
+    rng = np.random.default_rng(0)
+    cells, generated = rng.random((6, 20)) * (rng.random((6, 20)) > 0.5), rng.random((3, 15, 20))
+    labels = np.arange(6) % 3
+    donors = nearest_generated(sparse.csr_array(cells), labels, list(generated), 4)
+    for cell, source, found in zip(cells, (labels - 1) % 3, donors, strict=True):
+        distances = ((generated[source] - cell)[:, cell > 0] ** 2).sum(axis=1)
+        assert np.array_equal(found, 15 * source + np.argsort(distances)[:4])
+
+
+def test_a_zero_becomes_the_median_of_the_donors_times_the_cells_largest_count(monkeypatch):
+    study = grouped_study()
+    generated = np.random.default_rng(0).random((10, 120), np.float32)
+    monkeypatch.setattr(networks, "generate", lambda *_: ([generated], 0))
+    counts = study.counts.toarray()
+    expected = np.where(counts > 0, counts, np.median(generated, axis=0) * counts.max(axis=1, keepdims=True))
+    assert np.allclose(run_method(METHOD, study, n_groups=1).matrix.dense(), expected)
+
+
+def test_the_discriminator_gives_one_number_a_cell_so_the_fills_know_nothing_of_genes():
+    assert networks.Discriminator(5, 2, 8)(torch.rand(4, 25), torch.eye(2).repeat(2, 1)).shape == (4, 1)
+    study = grouped_study(n_genes=400)
+    zeros = study.counts.toarray() == 0
+    values = run_method(METHOD, study, Parameters(epochs=60), n_groups=3).matrix.dense()
+    assert abs(np.corrcoef(values[zeros], study.truth.dense()[zeros])[0, 1]) < 0.15
+
+
+def test_fewer_cells_than_a_batch_are_refused():
+    with pytest.raises(NotApplicable, match="at least 8 cells"):
+        run_method(METHOD, study_of(np.ones((7, 9))), n_groups=1)
