@@ -14,7 +14,7 @@ from scimc.numerics.correlation import row_moments
 from scimc.numerics.filling import zeros_filled
 
 ORIGINAL_SEED = 1234
-TYPICAL_EPOCHS = 35
+TYPICAL_EPOCHS = 50
 FILLS_TRUE_ZEROS = "DeepImpute learns from non-zero counts alone, so it also fills zeros that are real."
 PREDICTS_ITSELF = "With so few genes, some are among their own predictors, which weakens the imputation."
 
@@ -26,7 +26,7 @@ class Parameters(MethodParameters):
     n_predictors: int = Field(5, ge=1, le=50, description="Correlated genes that each target adds to its network.")
     hidden_units: int = Field(256, ge=1, le=4096, description="Width of each network's hidden layer.")
     dropout: float = Field(0.2, ge=0, le=0.9, description="Share of the hidden units left out at each training step.")
-    learning_rate: float = Field(2e-3, gt=0, le=0.1, description="Size of the training steps.")
+    learning_rate: float = Field(1e-3, gt=0, le=0.1, description="Size of the training steps.")
     batch_size: int = Field(64, ge=1, le=4096, description="Cells in a step.")
     epochs: int = Field(500, ge=1, le=10_000, description="Most passes over the cells.")
     patience: int = Field(5, ge=1, le=1000, description="Passes without gain before training stops.")
@@ -98,7 +98,7 @@ METHOD = Method(
     keeps_observed=True,
     gpu=True,
     departures=(
-        "The learning rate is 0.002 for 0.0001, which reaches the same stop several times sooner.",
+        "The learning rate is 0.001 for 0.0001, which reaches the same stop several times sooner.",
         "Predictors and weights are learnt from at most 5,000 random cells; the original uses all by default.",
         "The genes to impute are drawn with the original's default seed, so they are the same whatever the seed.",
         "At least one cell is held out, and shallow counts are not mistaken for logs.",
