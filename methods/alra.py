@@ -97,7 +97,10 @@ def _threshold_and_rescale(low_rank: Array, observed: Sparse, quantile: float) -
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=2e-7 * shape.nonzeros + 5e-9 * shape.entries, bytes=16 * shape.nonzeros + 3000 * shape.cells)
+    width = (parameters.rank or 15) + 10
+    columns = 2 * (parameters.q + 1) * width + (0 if parameters.rank else 6 * SPECTRUM_LENGTH)
+    seconds = 2e-10 * columns * shape.nonzeros + 3e-9 * shape.entries
+    return Cost(seconds, bytes=8 * shape.nonzeros + 30 * max(width, SPECTRUM_LENGTH) * shape.cells)
 
 
 METHOD = Method(

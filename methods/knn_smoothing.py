@@ -64,8 +64,11 @@ def _stabilised(pool: Sparse, counts: Array | Sparse, totals: Array) -> Array | 
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
+    n_steps = math.ceil(math.log2(parameters.k))
     pooled_nonzeros = min(shape.entries, shape.nonzeros * math.sqrt(parameters.k))
-    return Cost(seconds=2e-7 * pooled_nonzeros, bytes=28 * pooled_nonzeros)
+    components = n_steps * min(4e-8 * pooled_nonzeros, 2.5e-8 * shape.entries) * (parameters.d + 10) / 20
+    pooling = 1.3e-9 * n_steps * shape.cells**2 + 2e-10 * parameters.k * shape.entries
+    return Cost(seconds=components + pooling, bytes=9 * pooled_nonzeros + (1000 + 50 * parameters.k) * shape.cells)
 
 
 METHOD = Method(

@@ -59,15 +59,17 @@ def _steps_until_settled(walk: Sparse, expression: Sparse, rng: np.random.Genera
     current = expression[:, rng.permutation(expression.shape[1])[:500]].toarray()
     for step in range(1, MAX_AUTOMATIC_STEPS):
         previous, current = current, walk @ current
-        if np.ptp(current, axis=0).max() == 0 or procrustes(previous, current)[2] < 1e-3:
+        cells_are_alike = np.allclose(current, current[0], rtol=1e-5, atol=0)
+        if cells_are_alike or procrustes(previous, current)[2] < 1e-3:
             return step + 1
     return MAX_AUTOMATIC_STEPS
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    diffusion = 1e-9 * shape.entries * parameters.knn * (parameters.t or 8)
-    components = parameters.n_pca * (2e-9 * shape.nonzeros + 5e-11 * shape.cells**2)
-    return Cost(seconds=diffusion + components, bytes=16 * shape.nonzeros + 32 * parameters.n_pca * shape.cells)
+    diffusion = 8e-10 * shape.entries * parameters.knn * (parameters.t or 8)
+    graph = parameters.n_pca * (2e-9 * shape.nonzeros + 4e-11 * shape.cells**2)
+    per_cell = 1000 + 32 * parameters.n_pca + 200 * parameters.knn
+    return Cost(seconds=diffusion + graph, bytes=8 * shape.nonzeros + per_cell * shape.cells)
 
 
 METHOD = Method(

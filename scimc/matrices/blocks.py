@@ -51,7 +51,8 @@ class BlockMatrix:
                 progress(genes.stop / self.shape[1])
 
     def gene_spans(self) -> list[slice]:
-        return spans(self.shape[1], max(MIN_BLOCK_GENES, BLOCK_ENTRIES // self.shape[0]))
+        """Widths are multiples of the smallest, which suits the processor's vectors and cache lines."""
+        return spans(self.shape[1], MIN_BLOCK_GENES * max(BLOCK_ENTRIES // self.shape[0] // MIN_BLOCK_GENES, 1))
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         return ((genes, self.read(genes)) for genes in self.gene_spans())

@@ -14,8 +14,8 @@ def smallest(values: Array, k: int) -> Array:
     time of a partition, which is then left with few values.
     """
     n_rows, length = values.shape
-    group_size = math.isqrt(length // k)
-    if group_size < 8:
+    group_size = math.isqrt(length // k) // 2
+    if group_size < 4:
         return np.argpartition(values, k - 1, axis=1)[:, :k]
     n_groups = length // group_size
     dealt = group_size * n_groups

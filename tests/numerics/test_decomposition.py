@@ -57,3 +57,10 @@ def test_the_rank_is_cut_to_what_the_shape_allows():
 def test_asking_for_components_that_are_not_there_still_rebuilds_the_matrix(matrix):
     for svd in (exact_svd(matrix, 5), randomised_svd(matrix, 5, np.random.default_rng(0), iterations=2)):
         np.testing.assert_allclose(svd.scores @ svd.right, matrix, atol=1e-6)
+
+
+@either_way_round
+def test_starting_from_the_components_needs_no_iteration(shape):
+    matrix = counts_of_rank_five(shape)
+    svd = randomised_svd(matrix, 5, np.random.default_rng(0), iterations=0, start=exact_svd(matrix, 5))
+    assert_leading_components(svd, matrix, 5, 1e-6)

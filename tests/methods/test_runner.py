@@ -1,0 +1,127 @@
+import math
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+
+from methods.core.record import Cost, Data, Family, Imputed, Input, Method
+from methods.core.runner import run_method
+from scimc.errors import NotApplicable
+from scimc.matrices import blocks
+from scimc.matrices.study import Bulk
+from scimc.matrices.units import COUNTS, LOG_NORMALISED, NORMALISED, Units
+from tests.support.studies import grouped_study, study_of
+from worker.imputation import impute_to_file
+
+STUDY = grouped_study(n_genes=150)
+DENSE = STUDY.counts.toarray()
+
+
+@pytest.fixture(autouse=True)
+def narrowest_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 1)
+
+
+def method_of(impute, **record):
+    described = {"id": "trial", "label": "Trial", "family": Family.SMOOTHING, "summary": "", "citation": ""}
+    return Method(run=lambda data, *_: impute(data), cost=lambda *_: Cost(0, 0), **described, **record)
+
+
+def shown(study, n_groups=None, **record):
+    seen = []
+    run_method(method_of(lambda data: seen.append(data) or Imputed(data.matrix), **record), study, n_groups=n_groups)
+    return seen[0]
+
+
+@pytest.mark.parametrize("units", [COUNTS, NORMALISED, LOG_NORMALISED, Units(1e6, 2), Units(log_base=10)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_method_that_changes_nothing_gives_back_the_counts_exactly(units, order):
+    method = method_of(lambda data: Imputed(data.matrix.toarray(order=order)), takes=units, returns=units)
+    assert np.array_equal(run_method(method, STUDY).matrix.dense(), DENSE)
+
+
+def test_units_are_applied_on_the_way_in_and_undone_at_each_cells_own_depth():
+    units = Units(depth=1000, log_base=math.e)
+    np.testing.assert_allclose(np.expm1(shown(STUDY, takes=units).matrix.toarray()).sum(axis=1), 1000, rtol=1e-5)
+    method = method_of(lambda data: Imputed(np.full(data.matrix.shape, math.log(8))), returns=units)
+    expected = np.broadcast_to(7 * DENSE.sum(axis=1, keepdims=True) / 1000, DENSE.shape)
+    np.testing.assert_allclose(run_method(method, STUDY).matrix.dense(), expected, rtol=2e-5)
+
+
+def test_genes_left_out_pass_through_and_are_counted_in_a_note():
+    genes = np.array([1, 5, 140])
+    result = run_method(method_of(lambda data: Imputed(data.matrix[:, genes].toarray() + 1, genes)), STUDY)
+    assert np.array_equal(result.matrix.dense(), DENSE + np.isin(np.arange(150), genes))
+    assert result.notes == ("147 of 150 genes were left out by the method and pass through unchanged.",)
+
+
+def test_empty_cells_and_genes_are_never_shown_and_stay_empty():
+    counts = DENSE.copy()
+    counts[[0, 17]] = counts[:, [3, 149]] = 0
+    result = run_method(method_of(lambda data: Imputed(data.matrix.toarray() + 1)), study_of(counts))
+    assert shown(study_of(counts)).matrix.shape == (58, 148)
+    assert np.array_equal(result.matrix.dense(), counts + np.outer(counts.any(axis=1), counts.any(axis=0)))
+    assert result.notes == ()
+
+
+def test_negative_values_become_zero_without_touching_the_methods_own_array():
+    values = np.full(DENSE.shape, -1, np.float32, order="F")
+    assert not run_method(method_of(lambda data: Imputed(values)), STUDY).matrix.dense().any()
+    assert (values == -1).all()
+
+
+@pytest.mark.parametrize(("value", "units"), [(np.nan, COUNTS), (-np.inf, COUNTS), (1e4, LOG_NORMALISED)])
+def test_a_result_that_is_not_finite_is_refused(value, units):
+    values = np.ones(DENSE.shape, np.float32)
+    values[7, 140] = value
+    with pytest.raises(NotApplicable, match="Trial did not converge"):
+        run_method(method_of(lambda data: Imputed(values), returns=units), STUDY).matrix.dense()
+
+
+def test_a_result_of_the_wrong_shape_is_refused():
+    with pytest.raises(NotApplicable, match=r"returned \(150, 60\) values"):
+        run_method(method_of(lambda data: Imputed(data.matrix.T)), STUDY)
+
+
+def test_bulk_is_rescaled_to_the_mean_cell_over_the_genes_that_it_has():
+    profile = np.arange(150.0)
+    profile[:10] = np.nan
+    data = shown(replace(STUDY, bulk=Bulk(["a", "b"], np.outer([1, 1e4], profile))), uses=frozenset({Input.BULK}))
+    means = DENSE.mean(axis=0)
+    assert np.array_equal(data.in_bulk, ~np.isnan(profile))
+    np.testing.assert_allclose(data.bulk[:10], means[:10], rtol=1e-5)
+    np.testing.assert_allclose(data.bulk[10:], profile[10:] / profile[10:].sum() * means[10:].sum(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("bulk", "reason"), [(None, "not given: bulk"), (Bulk(["a"], np.zeros((1, 150))), "no counts")]
+)
+def test_a_method_that_needs_bulk_does_not_run_without(bulk, reason):
+    with pytest.raises(NotApplicable, match=reason):
+        shown(replace(STUDY, bulk=bulk), needs=frozenset({Input.BULK}))
+
+
+def test_a_method_gets_only_the_inputs_that_it_declares():
+    data = shown(STUDY, n_groups=3)
+    assert {part.name for part in fields(Data) if getattr(data, part.name) is not None} == {"matrix", "totals", "genes"}
+    assert shown(STUDY, n_groups=3, uses=frozenset({Input.N_GROUPS})).n_groups == 3
+
+
+def test_labels_times_and_truth_are_never_looked_at_nor_given_away_by_the_order():
+    class Guarded:
+        def __getattr__(self, name):
+            assert name not in {"labels", "groups", "times", "truth", "imputed", "cells"}
+            return getattr(STUDY, name)
+
+    data = shown(Guarded(), uses=frozenset(Input))
+    order = [np.flatnonzero((row == DENSE).all(axis=1))[0] for row in data.matrix.toarray()]
+    assert np.array_equal(data.methylation, STUDY.methylation[order])
+    assert np.mean(STUDY.labels[order][1:] == STUDY.labels[order][:-1]) < 0.6
+
+
+def test_a_saved_run_reports_the_shares_changed_and_zero(tmp_path):
+    method = method_of(lambda data: Imputed(np.choose(np.minimum(data.matrix.toarray(), 3).astype(int), [0, 0, 2, 9])))
+    path = tmp_path / "result.npy"
+    run = impute_to_file(method, STUDY, {}, path, n_groups=None, seed=0, device="cpu", progress=lambda share: None)
+    assert run.changed_share == np.mean(np.load(path) != DENSE)
+    assert run.zero_share == pytest.approx(np.mean(DENSE < 2))
