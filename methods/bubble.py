@@ -33,15 +33,17 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     from methods.networks.bubble import reconstruct
     from scimc.numerics.kmeans import kmeans
 
-    assert data.bulk is not None and data.n_groups is not None
+    assert data.bulk is not None and data.in_bulk is not None and data.n_groups is not None
     expression = data.matrix
     clusters = kmeans(pca(expression, parameters.n_pca, context.rng), data.n_groups, context.rng).clusters
     _, clusters = np.unique(clusters, return_inverse=True)
     qualifies = np.array([qualifying_genes(expression[clusters == cluster]) for cluster in range(clusters.max() + 1)])
-    bulk = np.log1p(data.bulk * np.median(data.totals) / data.bulk.sum())
+    bulk = np.where(data.in_bulk, np.log1p(data.bulk * np.median(data.totals) / data.bulk.sum()), np.nan)
     reconstruction = reconstruct(expression, clusters, qualifies, bulk, parameters, context.part(0.1, 1))
     values = zeros_filled(expression, lambda genes: reconstruction.read(genes) * qualifies[:, genes][clusters])
-    return Imputed(values, chosen={"clusters": len(qualifies)})
+    n_lacking = np.count_nonzero(~data.in_bulk)
+    notes = (f"{n_lacking:,} genes are not in the bulk, and nothing draws their means to it.",) if n_lacking else ()
+    return Imputed(values, chosen={"clusters": len(qualifies)}, notes=notes)
 
 
 def qualifying_genes(cluster: Sparse) -> Array:
@@ -78,7 +80,7 @@ METHOD = Method(
     departures=(
         "Training is shortened to a fifth of the passes at five times the rate, in batches of even size.",
         "k-means takes the best of ten starts, as the original did when it was published.",
-        "Bulk is matched by gene name, and a gene that it lacks is tied to its mean over the cells.",
+        "Bulk is matched by gene name, not by position, and genes that it lacks are left out of its term.",
         "With fewer than 30 cells or genes, fewer components are used; the original stops.",
     ),
 )

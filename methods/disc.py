@@ -101,8 +101,8 @@ def cost(shape: Shape, parameters: Parameters) -> Cost:
     genes = min(shape.genes, shape.genes * (3 * shape.nonzeros / shape.entries) ** 0.4)
     steps = plan.steps(parameters.training_cells / mean_batch_size(shape.cells, parameters))
     batch_size = min(plan.batch_size(parameters.batch_size), shape.cells)
-    seconds = genes * (steps * (3e-5 + 3.5e-6 * batch_size) + 1.5e-6 * shape.cells)
-    held = genes * (16 * WEIGHTS_PER_GENE + 3000 * batch_size) + 4 * RECURRENCES * CODE_WIDTH * shape.cells
+    seconds = genes * (steps * (3e-5 + 3e-6 * batch_size) + 1.1e-6 * shape.cells)
+    held = genes * (24 * WEIGHTS_PER_GENE + 3000 * batch_size) + 4 * RECURRENCES * CODE_WIDTH * shape.cells
     return Cost(seconds=seconds, bytes=held + 48 * shape.nonzeros)
 
 

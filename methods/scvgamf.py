@@ -148,7 +148,14 @@ def _standardised(features: Array) -> Array:
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    return Cost(seconds=1e-5 * shape.entries, bytes=40 * shape.nonzeros)
+    """For the usual five clusters, thirty rounds of NMF and a fifth of the entries filled."""
+    n_groups, genes = max(shape.genes / parameters.group_size, 1), min(shape.genes, parameters.group_size)
+    cells = min(math.ceil(shape.cells / 5), MAX_BLOCK_CELLS)
+    graphs = parameters.graph_steps * (6e-4 + 3e-9 * (genes + cells) ** 2) if parameters.features != "nmf" else 0
+    blocks = n_groups * shape.cells / cells * (graphs + 0.06 * parameters.epochs)
+    entries = shape.nonzeros * (3e-6 * parameters.epochs + 3e-8 * parameters.rank) + 2e-7 * shape.entries
+    held = 32 * (genes + cells) ** 2 + 5 * shape.entries + 60 * shape.nonzeros
+    return Cost(seconds=blocks + entries + 4e-4 * n_groups * shape.cells, bytes=held)
 
 
 METHOD = Method(

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +16,19 @@ from scimc.numerics.training import Adam, Rows, as_tensor, lazy_result, seeded, 
 CODE_WIDTH = 128
 
 
+class BulkTerm:
+    """The mean squared distance of the gene means from bulk, which is NaN for a gene that it lacks."""
+
+    def __init__(self, expression: Sparse, bulk: Array, device: str) -> None:
+        covered = ~np.isnan(bulk)
+        self._excess = as_tensor(np.nan_to_num(expression.mean(axis=0) - bulk), device)
+        self._weights, self._n_cells = as_tensor(covered / covered.sum(), device), expression.shape[0]
+
+    def loss(self, errors: Tensor) -> Tensor:
+        """With a batch's cells replaced by their outputs, which differ from them by `errors`."""
+        return self._weights @ (self._excess + errors.sum(dim=0) / self._n_cells).square()
+
+
 class Autoencoder(nn.Module):
     def __init__(self, n_genes: int) -> None:
         super().__init__()
@@ -22,13 +36,12 @@ class Autoencoder(nn.Module):
         self.decoder = nn.Sequential(nn.Linear(CODE_WIDTH, 256), nn.ReLU())
         self.output = nn.Linear(256, n_genes)
 
-    def loss(self, batch: Tensor, flagged: Tensor, excess_over_bulk: Tensor, n_cells: int) -> Tensor:
-        """`excess_over_bulk` is that of the observed gene means, which the batch's outputs move by their share."""
+    def loss(self, batch: Tensor, flagged: Tensor, bulk: BulkTerm) -> Tensor:
         code = self.encoder(batch)
         errors = self.output(self.decoder(code)).relu() - batch
         fit = (errors * ~flagged).square().mean()
         code_norm = (1 - code.square().sum(dim=1)).square().mean() / CODE_WIDTH
-        return fit + code_norm + (excess_over_bulk + errors.sum(dim=0) / n_cells).square().mean()
+        return fit + code_norm + bulk.loss(errors)
 
 
 class BestEpoch:
@@ -58,9 +71,9 @@ def reconstruct(
     expression: Sparse, clusters: Array, qualifies: Array, bulk: Array, parameters: Parameters, context: Context
 ) -> BlockMatrix:
     """`qualifies` is clusters by genes, and true where the gene's zeros in that cluster are flagged."""
-    device, (n_cells, n_genes) = context.device, expression.shape
+    device, n_genes = context.device, expression.shape[1]
     cluster_of, qualifying = torch.as_tensor(clusters, device=device), torch.as_tensor(qualifies, device=device)
-    excess_over_bulk = as_tensor(expression.mean(axis=0) - bulk, device)
+    bulk_term = BulkTerm(expression, bulk, device)
     plan = SHORTENING.when(parameters.shortened)
     with seeded(context.seed(), device):
         rows, network = Rows(expression, device), Autoencoder(n_genes).to(device)
@@ -70,7 +83,7 @@ def reconstruct(
         def step(cells: Tensor) -> None:
             batch = rows[cells]
             flagged = batch.logical_not() & qualifying.index_select(0, cluster_of[cells])
-            loss = network.loss(batch, flagged, excess_over_bulk, n_cells)
+            loss = network.loss(batch, flagged, bulk_term)
             adam.descend(loss)
             best.losses.append(loss.detach())
 

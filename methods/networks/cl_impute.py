@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, scaled_dot_product_attention
+from torch.nn.functional import cross_entropy
 
 from methods.cl_impute import HEADS, SHORTENING, Parameters
 from methods.core.record import Context
@@ -31,7 +31,9 @@ class Encoder(nn.Module):
             layer(embedded).unflatten(2, (HEADS, -1)).transpose(1, 2)
             for layer in (self.queries, self.keys, self.values)
         )
-        attended = scaled_dot_product_attention(queries, keys, values).mean(dim=1)
+        # Raw counts give huge scores, at which the gradient of torch's fused attention overflows.
+        attention = (queries * embedded.shape[2] ** -0.5 @ keys.mT).softmax(dim=3)
+        attended = (attention @ values).mean(dim=1)
         return self.norm(dropped(self.mixing(attended), dropout) + embedded)
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from methods.bubble import METHOD, Parameters, qualifying_genes
 from methods.core.runner import run_method
-from methods.networks.bubble import Autoencoder, BestEpoch, unit_range
+from methods.networks.bubble import Autoencoder, BestEpoch, BulkTerm, unit_range
 from scimc.errors import NotApplicable
 from scimc.matrices.units import LOG_NORMALISED
 from tests.support.studies import grouped_study, study_of
@@ -22,16 +22,17 @@ def test_a_gene_qualifies_with_few_zeros_and_little_spread():
 def test_loss_equals_that_with_the_batch_swapped_into_the_whole_matrix():
     torch.manual_seed(0)
     network, whole, bulk = Autoencoder(6), torch.randn(10, 6).relu(), torch.rand(6)
-    batch = whole[:4]
+    batch, bulk[2] = whole[:4], torch.nan
     flagged = (batch == 0) & (torch.arange(6) < 3)
     code = network.encoder(batch)
     output = network.output(network.decoder(code)).relu()
     expected = (
         (~flagged * output - batch).square().mean()
         + (1 - code.norm(dim=1) ** 2).square().mean() / 128
-        + (torch.cat([output, whole[4:]]).mean(dim=0) - bulk).square().mean()
+        + (torch.cat([output, whole[4:]]).mean(dim=0) - bulk).square().nanmean()
     )
-    assert torch.isclose(network.loss(batch, flagged, whole.mean(dim=0) - bulk, 10), expected)
+    bulk_term = BulkTerm(sparse.csr_array(whole.numpy()), bulk.numpy(), "cpu")
+    assert torch.isclose(network.loss(batch, flagged, bulk_term), expected)
 
 
 def test_the_weights_of_the_best_epoch_are_kept():
@@ -59,6 +60,12 @@ def test_only_flagged_zeros_are_filled_and_rescaling_shrinks_the_fills():
     assert np.array_equal(shipped[~flagged], study.counts.toarray()[~flagged])
     assert np.mean(shipped[flagged] > 0) > 0.5
     assert unscaled[flagged].mean() > 2 * shipped[flagged].mean()
+
+
+def test_genes_that_the_bulk_lacks_are_counted():
+    study = grouped_study()
+    study.bulk.values[0, :7] = np.nan
+    assert run_method(METHOD, study, n_groups=3).notes[0].startswith("7 genes are not in the bulk")
 
 
 def test_it_needs_bulk():

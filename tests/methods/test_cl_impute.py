@@ -9,7 +9,7 @@ from methods.core.runner import run_method
 from methods.networks.cl_impute import Encoder, contrastive_loss, masked_views
 from scimc.arrays import no_progress
 from scimc.numerics.neighbours import Neighbours
-from tests.support.studies import grouped_study
+from tests.support.studies import grouped_study, study_of
 
 NEXT_THREE = (np.arange(8)[:, None] + [1, 2, 3]) % 8
 
@@ -72,3 +72,8 @@ def test_cells_in_batches_still_recover_dropouts_and_the_result_says_so():
     truth, counts = np.log1p(study.truth.dense()), np.log1p(study.counts.toarray())
     assert np.linalg.norm(np.log1p(result.matrix.dense()) - truth) < 0.85 * np.linalg.norm(counts - truth)
     assert "batches of at most 50" in result.notes[-1]
+
+
+def test_counts_in_the_millions_do_not_overflow():
+    counts = np.random.default_rng(0).poisson(2, (24, 60)) * 1e6
+    assert (run_method(METHOD, study_of(counts)).matrix.dense() > counts).any()

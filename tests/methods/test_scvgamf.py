@@ -113,11 +113,16 @@ def test_nmf_never_rises_and_recovers_the_entries_that_it_does_not_see():
     assert np.abs(cells @ genes.T - whole)[~seen].mean() < 0.03
 
 
-def test_nmf_stops_soon_after_its_error_is_under_the_tolerance():
+def test_nmf_stops_at_the_first_check_under_the_tolerance():
     logs = grouped_study().counts.log1p()
     observed = np.ma.masked_equal(logs.toarray(), 0)
-    cells, genes, _ = masked_nmf(logs, Parameters(tolerance=0.4), np.random.default_rng(0))
-    assert 0.3 < np.sum((observed - cells @ genes.T) ** 2) / np.sum(observed.anom(axis=0) ** 2) < 0.4
+
+    def fitted(**settings):
+        cells, genes, objectives = masked_nmf(logs, Parameters(**settings), np.random.default_rng(0))
+        return np.sum((observed - cells @ genes.T) ** 2) / np.sum(observed.anom(axis=0) ** 2), len(objectives)
+
+    error, n_checks = fitted(tolerance=0.4)
+    assert error < 0.4 <= fitted(tolerance=0, nmf_rounds=10 * (n_checks - 1))[0]
 
 
 def test_predictor_learns_from_the_known_entries_alone():
