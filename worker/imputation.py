@@ -80,10 +80,10 @@ def _save_counting(result: Result, path: Path, progress: Progress) -> tuple[int,
     def counted(genes: slice) -> Array:
         nonlocal changed, nonzeros
         block, observed = matrix.read(genes), result.observed[:, genes].tocoo()
-        at_observed, filled = block[observed.row, observed.col], np.count_nonzero(block != 0)
-        changed += filled - np.count_nonzero(at_observed) + np.count_nonzero(at_observed != observed.data)
+        at_observed, filled = block[observed.row, observed.col], int(np.count_nonzero(block != 0))
+        changed += filled - int(np.count_nonzero(at_observed) - np.count_nonzero(at_observed != observed.data))
         nonzeros += filled
         return block
 
     BlockMatrix(matrix.shape, counted).save(path, lambda share: progress(FITTING_SHARE + (1 - FITTING_SHARE) * share))
-    return int(changed), int(nonzeros)
+    return changed, nonzeros

@@ -24,8 +24,8 @@ def total_cost(method: Method, shape: Shape, parameters: dict[str, Any]) -> Cost
     """The method's own cost, plus converting its input and writing its result."""
     own = method.cost(shape, method.parameters(**parameters))
     return Cost(
-        seconds=own.seconds + 0.02 + 1e-7 * shape.nonzeros + 6e-9 * shape.entries,
-        bytes=own.bytes + INTERPRETER_BYTES + 32 * shape.nonzeros,
+        seconds=own.seconds + 0.005 + 1e-7 * shape.nonzeros + 7e-9 * shape.entries,
+        bytes=own.bytes + INTERPRETER_BYTES + 28 * shape.nonzeros,
     )
 
 

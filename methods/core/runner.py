@@ -100,7 +100,7 @@ def _prepare(
 def _bulk_in_cell_units(samples: Array, counts: Sparse) -> tuple[Array, Array]:
     """The samples' mean profile and the genes that it covers, which add up to what they do in the mean cell."""
     means = np.asarray(counts.mean(axis=0, dtype=np.float64))
-    covered = ~np.isnan(samples).any(axis=0)
+    covered = np.isfinite(samples.sum(axis=0))
     samples = samples[:, covered]
     samples = samples[samples.sum(axis=1) > 0]
     if not len(samples):

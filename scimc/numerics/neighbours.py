@@ -73,7 +73,7 @@ def _nearest_others(points: Array, k: int) -> tuple[Array, Array]:
 def _search(points: Array, norms: Array, queries: Array, k: int, precision: type) -> tuple[Array, Array]:
     """The others that seem nearest in the given precision, with their true squared distances and in their order."""
     # With the norms as one more coordinate, a single product ranks all points by their distance from a query.
-    targets = np.column_stack([-2 * points, norms]).astype(precision)
+    targets: Array = np.column_stack([-2 * points, norms]).astype(precision)
     indices, squared = np.empty((len(queries), k), np.intp), np.empty((len(queries), k))
     for part in spans(len(queries), min(BLOCK_POINTS, BLOCK_ENTRIES // (k * targets.shape[1]))):
         own = queries[part]
