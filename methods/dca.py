@@ -48,10 +48,10 @@ def _batch_size(n_cells: int, parameters: Parameters) -> int:
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     batch = min(_batch_size(shape.cells, parameters), shape.cells)
     steps = min(min(parameters.epochs, TYPICAL_EPOCHS) * shape.cells / batch, parameters.max_steps)
-    per_gene = 1e-8 * batch + 2.6e-10 * (batch + 12) * parameters.hidden_units
+    per_gene = 1.8e-8 * batch + 2.6e-10 * (batch + 12) * parameters.hidden_units
     return Cost(
         seconds=steps * (7e-4 + shape.genes * per_gene) + 1e-8 * shape.entries,
-        bytes=2e8 + 30 * shape.nonzeros + shape.genes * (80 * batch + 64 * parameters.hidden_units),
+        bytes=2e8 + 40 * shape.nonzeros + shape.genes * (80 * batch + 64 * parameters.hidden_units),
     )
 
 

@@ -79,8 +79,10 @@ def cost(shape: Shape, parameters: Parameters) -> Cost:
     n_cells = min(shape.cells, parameters.cell_subset)
     epochs = min(parameters.epochs, TYPICAL_EPOCHS * (300 / max(n_cells, 300)) ** 0.4)
     correlating = 3e-11 * n_blocks * parameters.block_size * shape.genes * n_cells
+    overhead = 1.2e-3 * epochs * n_cells / parameters.batch_size
     return Cost(
         seconds=correlating
+        + overhead
         + weights * (epochs * n_cells * (6e-11 + 1e-9 / parameters.batch_size) + 3e-11 * shape.cells),
         bytes=2e8 + 30 * shape.nonzeros + 20 * weights + 8 * n_blocks * parameters.hidden_units * shape.cells,
     )

@@ -77,12 +77,13 @@ def nearest_generated(scaled: Sparse, labels: Array, generated: list[Array], k: 
 
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
-    steps = 0.7 * _max_steps(parameters)
-    per_pixel = 2e-8 * parameters.channels**2 + 2e-9 * parameters.channels * parameters.latent_dim
-    filling = 2e-9 * parameters.knn * shape.entries + 4e-10 * parameters.n_generated * shape.nonzeros
+    steps = 0.5 * _max_steps(parameters)
+    per_pixel = 1.1e-7 * parameters.channels**2 + 2e-9 * parameters.channels * parameters.latent_dim
+    generating = 5e-8 * parameters.channels**2 * parameters.n_generated * shape.genes  # for about five clusters
+    filling = 6e-9 * parameters.knn * shape.entries + 4e-10 * parameters.n_generated * shape.nonzeros
     per_gene = parameters.channels * (16 * parameters.latent_dim + 24 * parameters.n_generated)
     return Cost(
-        seconds=steps * (5e-3 + shape.genes * per_pixel) + filling,
+        seconds=steps * (7e-3 + shape.genes * per_pixel) + generating + filling,
         bytes=2.5e8 + 24 * shape.nonzeros + shape.genes * per_gene + 12 * parameters.n_generated * shape.cells,
     )
 

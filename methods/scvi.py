@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
 def schedule(n_cells: int, parameters: Parameters) -> Schedule:
     """A short training ends with the prior weighing what it does at the end of the original's."""
     batch_size = parameters.batch_size or min(max(int(1.6 * math.sqrt(n_cells)), 128), 512)
-    epochs = parameters.epochs or min(80, 1500 * batch_size / n_cells)
+    epochs = parameters.epochs or min(80, 1200 * batch_size / n_cells)
     original_epochs = min(400, 8e6 / n_cells)
     return Schedule(epochs, batch_size, max(epochs, original_epochs) / WARM_UP_EPOCHS)
 
@@ -53,9 +53,9 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     plan = schedule(shape.cells, parameters)
-    per_entry = 8e-9 + 1.9e-10 * parameters.n_hidden
+    per_entry = 1.5e-8 + 2.2e-10 * parameters.n_hidden
     return Cost(
-        seconds=(0.9 * plan.epochs + 1) * shape.entries * per_entry,
+        seconds=(0.9 * plan.epochs + 1) * shape.cells * (shape.genes + 200) * per_entry,
         bytes=2e8 + shape.genes * (80 * min(plan.batch_size, shape.cells) + 48 * parameters.n_hidden),
     )
 
@@ -73,7 +73,7 @@ METHOD = Method(
     departures=(
         "Training is shorter: 80 epochs at a rate of 0.005 for 400 at 0.001, with the prior's warm-up compressed to "
         "match, and batch normalisation's running statistics move by 0.1 for 0.01.",
-        "On many cells training ends after about 1,500 steps, and above 6,400 cells batches grow beyond 128.",
+        "On many cells training ends after about 1,200 steps, and above 6,400 cells batches grow beyond 128.",
         "Each cell is decoded from the mean of its code, not from one random draw.",
         "Shares are multiplied by each cell's observed total, so counts lost to dropout are not added back.",
         "Batch labels are not used.",
