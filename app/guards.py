@@ -42,6 +42,7 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         start, status = time.monotonic(), 500
+        scope["root_path"] = self.sub_path
         # A proxy may pass the sub-path on, or strip it.
         if not f"{scope['path']}/".startswith(f"{self.sub_path}/"):
             scope["path"] = self.sub_path + scope["path"]

@@ -35,7 +35,7 @@ def upload_allowance(store: Store, caller: Caller) -> Allowance:
     check_key(settings, caller)
     with store.database.read() as session:
         _check_queue(settings, session, caller.client)
-        storage = _storage_left(settings, session, caller.client)
+        storage = _storage_left(store, session, caller.client)
     limit = size_in_words(settings.max_upload_bytes)
     # An upload is on disk twice for a moment: spooled, and in its job's folder.
     disk = (store.free_bytes() - RESERVED_DISK_BYTES) // 2
@@ -50,7 +50,7 @@ def admit(store: Store, session: Session, job: Job) -> None:
     """The binding check: several uploads may have passed the first one together."""
     store.database.take_turn(session, job.client)
     _check_queue(store.settings, session, job.client)
-    storage = _storage_left(store.settings, session, job.client)
+    storage = _storage_left(store, session, job.client)
     if storage.n_bytes < (0 if job in session else job.stored_bytes):
         raise HTTPException(storage.status, storage.message)
     if job.email:
@@ -64,11 +64,10 @@ def _check_queue(settings: Settings, session: Session, client: str) -> None:
         raise HTTPException(429, message, RETRY_LATER)
 
 
-def _storage_left(settings: Settings, session: Session, client: str) -> Allowance:
-    stored = int(session.scalar(select(func.sum(Job.stored_bytes)).where(Job.client == client)) or 0)
-    limit = size_in_words(settings.max_stored_bytes)
+def _storage_left(store: Store, session: Session, client: str) -> Allowance:
+    limit = size_in_words(store.settings.max_stored_bytes)
     message = f"This would take you over the storage limit of {limit}. Delete jobs that you no longer need."
-    return Allowance(settings.max_stored_bytes - stored, 413, message)
+    return Allowance(store.storage_left(session, client), 413, message)
 
 
 def _count_mail(store: Store, session: Session, address: str, client: str) -> None:

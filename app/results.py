@@ -1,6 +1,7 @@
 """What a job has found so far, for every interface."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,12 @@ from app.catalogue import titled
 from app.provenance import provenance
 from methods.core.record import Input
 from methods.core.registry import get_method, method_ids
+from scimc.analysis.differential.comparison import compared_groups
 from scimc.analysis.figure import Figure, Results, Table, all_figures, all_tables
 from scimc.analysis.metric import Analysis
+from scimc.analysis.metrics.differential import EDGER
 from scimc.analysis.score import Score
+from scimc.errors import NotApplicable
 from scimc.jobs.outputs import JobOutputs
 from scimc.jobs.spec import Kind
 from scimc.jobs.tables import Job
@@ -101,6 +105,16 @@ class JobResults:
             if own.value < raw.value - margin:
                 return "Worse than raw for clustering: its clusters match your labels less well."
         return None
+
+    @property
+    def what_is_compared(self) -> str:
+        """In the tests of differential expression."""
+        sentences = []
+        with suppress(NotApplicable):
+            first, second = compared_groups(self.outputs.study, self.outputs.analysis_options)
+            sentences.append(f"Changes are those of {second} over {first}.")
+            sentences.append(str(self.drawable.load(EDGER.reference, RAW)["note"]))
+        return " ".join(sentences)
 
     def provenance(self, only: str | None = None) -> dict[str, Any]:
         assert self.outputs.summary

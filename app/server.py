@@ -45,7 +45,6 @@ def create_app(store: Store) -> FastAPI:
         title="scIMC",
         version=scimc.__version__,
         description=DESCRIPTION,
-        root_path=store.settings.sub_path,
         lifespan=lifespan,
         docs_url=None,  # FastAPI's own pages load scripts from other sites
         redoc_url=None,

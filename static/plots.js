@@ -6,12 +6,17 @@ const PLOT_CONFIG = {
   modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]],
 };
 
+const withoutWebGl = (data) => data.map((trace) => (trace.type === "scattergl" ? { ...trace, type: "scatter" } : trace));
+let hasWebGl;
+
 export async function showPlot(figure, { data, layout }) {
   const area = figure.querySelector(".plot");
   area.style.height = `${layout.height}px`;
   figure.querySelector(".plot-message").textContent = "";
   figure.querySelector(".exports").hidden = false;
-  await Plotly.react(area, data, layout, PLOT_CONFIG);
+  const wantsWebGl = data.some((trace) => trace.type === "scattergl");
+  if (wantsWebGl) hasWebGl ??= Boolean(document.createElement("canvas").getContext("webgl"));
+  await Plotly.react(area, hasWebGl ? data : withoutWebGl(data), layout, PLOT_CONFIG);
 }
 
 export function releasePlot(figure) {
@@ -50,7 +55,7 @@ document.addEventListener("click", ({ target }) => {
   const figure = target.closest("figure");
   const area = figure.querySelector(".plot");
   // WebGL points would go into an SVG as a picture.
-  const data = area.data.map((trace) => (trace.type === "scattergl" ? { ...trace, type: "scatter" } : trace));
+  const data = withoutWebGl(area.data);
   const size = { width: area.clientWidth, height: area.clientHeight, scale: format === "png" ? 3 : 1 };
   Plotly.downloadImage({ data, layout: area.layout }, { format, filename: figure.dataset.figure, ...size });
 });

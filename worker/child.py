@@ -28,6 +28,8 @@ _process_table = threading.Lock()
 
 
 def process_context(settings: Settings, preload: list[str]) -> Any:
+    # A step that is killed cannot give back its libraries' semaphores. They are removed, which needs no warning.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     context = multiprocessing.get_context(settings.start_method)
     context.set_forkserver_preload(["worker.preload", *preload])
     return context

@@ -65,6 +65,13 @@ def expected_cost(key: StepKey, spec: JobSpec, summary: Summary | None) -> Cost:
     return Cost(0.5 + 1e-7 * shape.entries, memory)
 
 
+def expected_disk_bytes(key: StepKey, spec: JobSpec, summary: Summary | None) -> int:
+    """Of the steps that leave large files: a dense result, or a simulation and its dense truth."""
+    if key.kind is Kind.SIMULATE and spec.simulation:
+        return 8 * spec.simulation.cells * spec.simulation.genes
+    return 4 * shape_of(summary).entries if summary and key.kind is Kind.IMPUTE and key.subject != RAW else 0
+
+
 def expected_job_seconds(spec: JobSpec, summary: Summary) -> dict[str, float]:
     """CPU seconds by matrix, from imputing it to drawing it."""
     seconds: dict[str, float] = {}

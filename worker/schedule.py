@@ -10,7 +10,8 @@ from scimc.jobs.spec import Kind, StepKey
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job, Now, Queue, State, Status, Step, WorkerPresence
 from scimc.matrices.study import RAW
-from worker.plan import READ, expected_cost, method_run_by, plan
+from scimc.quantities import size_in_words
+from worker.plan import READ, expected_cost, expected_disk_bytes, method_run_by, plan
 
 
 def lock_job(session: Session, job_id: str) -> Job | None:
@@ -44,6 +45,7 @@ def advance(store: Store, session: Session, job: Job) -> None:
                 step.state = State.SKIPPED
             elif needed <= {State.SUCCEEDED} and not any(steps[other].state.is_open for other in awaits):
                 _enqueue(step, outputs)
+                _check_storage(store, session, job, step, outputs)
         if step.state is State.QUEUED:
             _route(step, memory)
     if not any(step.state.is_open for step in job.steps if step.kind is not Kind.MAIL):
@@ -62,6 +64,17 @@ def _enqueue(step: Step, outputs: JobOutputs) -> None:
     cost = expected_cost(step.key, outputs.spec, summary)
     step.expected_seconds, step.expected_bytes = cost.seconds, int(cost.bytes)
     step.state, step.queue = State.QUEUED, Queue.GPU if method and method.gpu else Queue.CPU
+
+
+def _check_storage(store: Store, session: Session, job: Job, step: Step, outputs: JobOutputs) -> None:
+    """A small upload can make large results, so they count against the client's quota before they are made."""
+    if step.state is not State.QUEUED or not (own := expected_disk_bytes(step.key, outputs.spec, outputs.summary)):
+        return
+    pending = (other.key for other in job.steps if other.state in (State.QUEUED, State.RUNNING))
+    needed = sum(expected_disk_bytes(key, outputs.spec, outputs.summary) for key in pending)
+    if needed > store.storage_left(session, job.client):
+        size, limit = size_in_words(own), size_in_words(store.settings.max_stored_bytes)
+        step.state, step.error = State.FAILED, f"Its result of {size} would take you over the storage limit of {limit}."
 
 
 def _route(step: Step, memory: dict[Queue, int]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from methods.core.estimate import disk_bytes, shape_of
 from methods.core.registry import get_method
 from scimc.analysis.embeddings import embed_matrix
 from scimc.analysis.evaluation import Evaluation
@@ -26,10 +25,14 @@ from scimc.matrices.study import RAW, Study
 from scimc.quantities import size_in_words
 from worker.imputation import impute_to_file
 from worker.mail import send_mail
+from worker.plan import expected_disk_bytes
 from worker.task import Task
 
 
 def perform(task: Task, progress: Progress) -> None:
+    needed = expected_disk_bytes(task.key, task.outputs.spec, task.outputs.summary)
+    if needed > shutil.disk_usage(task.folder).free:
+        raise Refusal(f"The disk is too full for this result, which takes {size_in_words(needed)}.")
     if outcome := WORK[task.key.kind](task, progress):
         (task.folder / OUTCOME_FILE).write_text(outcome.model_dump_json(), encoding="utf-8")
 
@@ -49,10 +52,6 @@ def _count_groups(task: Task, progress: Progress) -> GroupCount:
 
 
 def _impute(task: Task, progress: Progress) -> MethodRun:
-    assert task.outputs.summary
-    needed = disk_bytes(get_method(task.key.subject), shape_of(task.outputs.summary))
-    if needed > shutil.disk_usage(task.folder).free:
-        raise Refusal(f"The disk is too full for this result, which takes {size_in_words(needed)}.")
     return _run_method(task, task.outputs.study, progress)
 
 

@@ -12,13 +12,14 @@ from app.dependencies import BrokerDep, CallerDep, JobDep, ReadResultsDep, Store
 from app.job_options import MethodChoice, Text
 from app.quotas import admit, check_key
 from methods.core.choice import choose_methods
-from methods.core.estimate import disk_bytes, shape_of, total_cost, why_inapplicable, why_too_large
+from methods.core.estimate import shape_of, total_cost, why_inapplicable, why_too_large
 from methods.core.registry import all_methods
 from scimc.jobs.machine import memory_budget
+from scimc.jobs.spec import Kind, StepKey
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job
 from worker import lifecycle
-from worker.plan import expected_job_seconds
+from worker.plan import expected_disk_bytes, expected_job_seconds
 from worker.schedule import live_memory
 
 MAX_LISTED = 500
@@ -88,7 +89,7 @@ def estimate_methods(
                 method=method.id,
                 seconds=seconds[method.id],
                 memory_bytes=needed,
-                disk_bytes=disk_bytes(method, shape),
+                disk_bytes=expected_disk_bytes(StepKey(Kind.IMPUTE, method.id), with_all, summary),
                 refusal=why_inapplicable(method, shape, summary.inputs) or why_too_large(needed, memory),
             )
         )

@@ -73,7 +73,9 @@ class _Figures:
         }
         with self.store.database.read() as session:
             for name, (meaning, column, figure, condition) in queries.items():
-                found: dict[str, float] = dict(session.execute(select(column, figure).where(condition).group_by(column)).all())
+                found: dict[str, float] = dict(
+                    session.execute(select(column, figure).where(condition).group_by(column)).all()
+                )
                 gauge = GaugeMetricFamily(f"scimc_{name}", meaning, labels=[column.key])
                 for label in column.type.enum_class:
                     gauge.add_metric([label.value], found.get(label) or 0)

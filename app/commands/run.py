@@ -14,7 +14,6 @@ from app.progress import job_progress, step_title
 from app.report import render_report, table_files
 from app.results import JobResults
 from app.score_table import headline_table
-from methods.core.estimate import disk_bytes, shape_of
 from methods.core.registry import get_method
 from scimc.errors import Refusal
 from scimc.jobs.logs import configure_logging
@@ -27,7 +26,7 @@ from scimc.matrices.export import h5ad_chunks
 from scimc.matrices.summary import Summary
 from scimc.quantities import duration_in_words, size_in_words
 from worker.lifecycle import Submitter, create_job, new_job_dir
-from worker.plan import expected_job_seconds
+from worker.plan import expected_disk_bytes, expected_job_seconds, plan
 from worker.pool import Pool
 
 POLL_SECONDS = 0.1
@@ -53,7 +52,8 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".scimc-", dir=arguments.out) as scratch:
         # A store of its own, whatever server this shell's settings point at.
-        store = Store(load_settings(data_dir=Path(scratch), database_url=None, expiry_days=None))
+        unlimited = {"expiry_days": None, "max_stored_bytes": 2**62}
+        store = Store(load_settings(data_dir=Path(scratch), database_url=None, **unlimited))
         configure_logging(store.settings, logging.ERROR)
         staged = new_job_dir(store)
         for role, path in inputs.items():
@@ -107,7 +107,7 @@ def _outlook(spec: JobSpec, summary: Summary | None, slots: int) -> str:
     assert summary
     seconds = sum(expected_job_seconds(spec, summary).values()) / slots
     # Each result is stored once while the job runs, and once more as h5ad.
-    disk = sum(2 * disk_bytes(get_method(method_id), shape_of(summary)) for method_id in spec.methods)
+    disk = 2 * sum(expected_disk_bytes(key, spec, summary) for key in plan(spec, summary))
     outlook = f"This should take about {duration_in_words(seconds)} and {size_in_words(disk)} of disk."
     return "\n".join(
         [f"Read {summary.genes:,} genes and {summary.cells:,} cells. {outlook}", *map(printable, summary.notes)]

@@ -29,10 +29,6 @@ def total_cost(method: Method, shape: Shape, parameters: dict[str, Any]) -> Cost
     )
 
 
-def disk_bytes(method: Method, shape: Shape) -> int:
-    return 0 if method.id == "raw" else 4 * shape.entries
-
-
 def why_inapplicable(method: Method, shape: Shape, inputs: Collection[str]) -> str | None:
     for needed in method.needs & INPUT_NAMES.keys():
         if needed not in inputs:

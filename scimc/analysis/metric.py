@@ -15,6 +15,7 @@ class Analysis(StrEnum):
     CLUSTERING = "clustering"
     DIFFERENTIAL = "differential"
     TRAJECTORY = "trajectory"
+    COST = "cost"  # measured while imputing, not by a metric
 
 
 class Measured(NamedTuple):

@@ -13,7 +13,7 @@ from scimc.analysis.verdict.models import Verdict
 from scimc.jobs.spec import JobSpec, Kind, StepKey
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.options import StudyFiles
-from scimc.matrices.store import load_study, load_summary
+from scimc.matrices.store import load_study, load_summary, open_counts
 from scimc.matrices.study import RAW, TRUTH, Study
 from scimc.matrices.summary import Summary
 
@@ -117,7 +117,7 @@ class JobOutputs:
     def matrix(self, name: str) -> BlockMatrix:
         """A method's result, a matrix imputed elsewhere, or the truth."""
         if name == RAW:
-            return BlockMatrix.of(self.study.counts)
+            return open_counts(self.study_dir)
         if name == TRUTH and self.study.truth:
             return self.study.truth
         if name in self.spec.imputed:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from scimc.errors import Refusal
 from scimc.jobs.database import Database
@@ -54,6 +56,10 @@ class Store:
     def new_scratch_dir(self) -> Path:
         """On the data disk. Whatever a crash leaves here is swept away later."""
         return Path(tempfile.mkdtemp(dir=self.scratch_dir))
+
+    def storage_left(self, session: Session, client: str) -> int:
+        stored = session.scalar(select(func.sum(Job.stored_bytes)).where(Job.client == client))
+        return self.settings.max_stored_bytes - int(stored or 0)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.jobs_dir).free

@@ -22,6 +22,7 @@ from scipy import sparse
 from scimc.arrays import Array, Sparse
 from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.column import Column
+from scimc.matrices.scale import linear
 from scimc.matrices.study import Bulk, Study
 from scimc.matrices.summary import Summary
 
@@ -104,6 +105,21 @@ class AsRead:
             for part in (self.data, self.indices)
         )
         return sparse.csr_array((data, indices, indptr - first), shape=(len(indptr) - 1, self.n_cells))
+
+
+def open_counts(folder: Path) -> BlockMatrix:
+    """The study's counts by gene, straight from disk: turning the whole sparse matrix around would cost far more."""
+    contents = load_contents(folder)
+    stored, cells, genes = AsRead(folder, len(contents.cells.names)), contents.cells.kept, contents.genes.kept
+
+    def read(span: slice) -> Array:
+        wanted = genes[span]
+        rows = stored.genes(slice(wanted[0], wanted[-1] + 1))[wanted - wanted[0]]
+        rows.data = linear(rows.data, contents.log_base)
+        block = rows.astype(np.float32).toarray()
+        return (block[:, cells] if contents.cells.set_aside else block).T
+
+    return BlockMatrix((len(cells), len(genes)), read)
 
 
 def imputed_path(folder: Path, place: int) -> Path:

@@ -50,6 +50,7 @@ def test_published_data_go_from_upload_to_scores_figures_a_download_and_a_mail(e
     assert float(page.locator("#headline tr.raw td").first.get_attribute("data-value")) > 0.8, "ARI of three cell lines"
     assert drawn(page, "umap").locator(".scatterlayer .point").count() == 3 * 274
     open_tab(page, "Differential expression")
+    expect(page.locator("#differential-scores")).to_contain_text("over H1975")
     drawn(page, "volcano")
 
     open_tab(page, "Downloads")

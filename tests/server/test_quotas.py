@@ -69,6 +69,12 @@ def test_storage_is_limited_until_a_job_is_deleted(limited, client, tmp_path):
     assert limited.post({"matrix": large}, client=client).status_code == 202
 
 
+def test_results_count_against_the_storage_before_they_are_made(limited, client):
+    job = limited.job(limited.submit({}, client=client, simulate="default"))
+    assert job["status"] == "failed"
+    assert "4.0 MB would take you over the storage limit" in job["error"]
+
+
 def test_mail_is_limited_even_when_jobs_are_deleted(limited, client, counts_only):
     def attempt(address):
         response = limited.post(counts_only, client=client, email=address)
