@@ -77,7 +77,7 @@ def _search(points: Array, norms: Array, queries: Array, k: int, precision: type
     indices, squared = np.empty((len(queries), k), np.intp), np.empty((len(queries), k))
     for part in spans(len(queries), min(BLOCK_POINTS, BLOCK_ENTRIES // (k * targets.shape[1]))):
         own = queries[part]
-        remoteness = np.column_stack([points[own], np.ones(len(own))]).astype(precision) @ targets.T
+        remoteness: Array = np.column_stack([points[own], np.ones(len(own))]).astype(precision) @ targets.T
         remoteness[np.arange(len(own)), own] = np.inf
         indices[part] = smallest(remoteness, k)
         offsets = points[indices[part]]
