@@ -32,7 +32,6 @@ DE_METRICS = (
     "jaccard",
     "nmi_de",
     "ari_de",
-    "purity_de",
     "spearman_de",
 )
 TRAJECTORY_METRICS = ("pos", "kendall", "cells_ordered", "pos_preprocessed", "pos_linear", "kendall_linear")
@@ -63,7 +62,7 @@ def cell(scores: Scores, method_id: str, metric_id: str, *, with_spread: bool = 
     if score is None or score.value is None:
         return "n/a"
     if metric_id == "rmse" or metric_id.startswith("genes_"):
-        return f"{score.value:,.0f}"
+        return f"{score.value:,.0f}" if score.value < 1e6 else f"{score.value:.0e}"
     return f"{score.value:z.2f}" + (f" ± {score.spread:.2f}" if with_spread and score.spread is not None else "")
 
 

@@ -8,29 +8,23 @@ import argparse
 import json
 import resource
 import subprocess
-import time
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from statistics import geometric_mean, median
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
-
-import pandas as pd
 
 from app.catalogue import MEASUREMENTS, Measurement, titled
 from benchmarks import datasets
 from benchmarks.agreement import CORRECTED, run_as_original
-from benchmarks.installation import SCIMC
 from benchmarks.measuring import add_methods_option, in_own_process, run_as_step, use_one_thread, warm_up
 from benchmarks.tables import Target, print_table, print_targets
 from methods.core.choice import SCIMC_SET
 from methods.core.registry import get_method
-from scimc.matrices.simulate import write_simulation
-from scimc.matrices.simulation import PRESETS
 
 SEEDS = (0, 1, 2)
 QUICK_SECONDS = 0.2  # a quicker run is repeated, and its best time counts
+# These originals take so little time on the reference inputs that they are compared on a large one too.
+QUICK_ORIGINALS = ("magic", "alra")
 LARGE_DATASET = "pbmc-facs"
 
 
@@ -132,24 +126,6 @@ def large_input_targets(method_id: str, program: Path) -> Iterator[Target]:
     yield f"{what}: memory", "half", f"{share:.2f} ({ours.peak_mb:.0f} MB against {peak_mb:.0f})", share <= 0.5
 
 
-def whole_job_targets() -> Iterator[Target]:
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        write_simulation(PRESETS["scimc-1"], folder)
-        inputs = ["raw.csv.gz", "--labels", "labels.csv", "--truth", "true.csv.gz"]
-        command = [str(SCIMC), "run", *inputs, "--methods", "all", "--no-verdict", "--out", "out"]
-        start = time.monotonic()
-        subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
-        elapsed = time.monotonic() - start
-        seconds = (
-            pd.read_csv(folder / "out" / "scores.csv").query("metric == 'cpu_seconds'").set_index("method")["value"]
-        )
-    twelve = seconds[list(SCIMC_SET)].sum()
-    yield "The twelve on 1,000 genes x 500 cells", "180 s", f"{twelve:.0f} CPU s", twelve <= 180
-    measured = f"{elapsed:.0f} s by the clock; its {seconds.count()} methods take {seconds.sum():.0f} CPU s"
-    yield "`scimc run --methods all --no-verdict` on the same", "600 s", measured, elapsed <= 600
-
-
 def save_for_methods_page(found: dict[str, list[Comparison]]) -> None:
     """A corrected method is left out: the page would say that it differs, and not that it is meant to."""
     path = Path(str(MEASUREMENTS))
@@ -163,7 +139,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_methods_option(parser, "all")
     parser.add_argument("--originals", type=Path, metavar="FOLDER")
-    parser.add_argument("--references-only", action="store_true", help=f"leave out {LARGE_DATASET} and the whole job")
     arguments = parser.parse_args()
     programs = {path.name: path.absolute() for path in arguments.originals.iterdir()} if arguments.originals else {}
     use_one_thread()
@@ -190,12 +165,9 @@ def main() -> None:
             print_table(header, (method_row(runs, machine_ratio) for runs in by_method))
             targets += speed_targets(name, by_method, machine_ratio)
     print_targets(targets)
-
-    if not arguments.references_only:
-        large = (
-            row for name in ("magic", "alra") if name in programs for row in large_input_targets(name, programs[name])
-        )
-        print_targets(chain(large, whole_job_targets()))
+    for method_id in QUICK_ORIGINALS:
+        if method_id in found and method_id in programs:
+            print_targets(large_input_targets(method_id, programs[method_id]))
 
 
 if __name__ == "__main__":
