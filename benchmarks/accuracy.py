@@ -18,10 +18,10 @@ from scimc.analysis.evaluation import AnalysisOptions, Evaluation
 from scimc.analysis.metrics.clustering import ari
 from scimc.analysis.verdict.assess import assess
 from scimc.analysis.verdict.decide import decide
-from scimc.analysis.verdict.models import RAW, Harm, Verdict
+from scimc.analysis.verdict.models import Harm, Verdict
 from scimc.analysis.verdict.trial import design_trial, load_trial
 from scimc.errors import NotApplicable
-from scimc.matrices.study import Study
+from scimc.matrices.study import RAW, Study
 
 DATASETS = ("cellbench-celseq2", "cellbench-rnamix", "pbmc-facs", "chu-h1-dec", "chu-time", "hsmm-time")
 

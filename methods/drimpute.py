@@ -1,6 +1,5 @@
 """DrImpute: a zero becomes its gene's mean in the cell's cluster, averaged over many clusterings."""
 
-import math
 from typing import Literal
 
 import numpy as np
@@ -11,12 +10,11 @@ from methods.core.cluster_range import ClusterRange
 from methods.core.record import Context, Cost, Data, Family, Imputed, Method, Shape
 from scimc.arrays import Array, Sparse
 from scimc.errors import NotApplicable
-from scimc.matrices.units import Units
+from scimc.matrices.units import LOG_COUNTS
 from scimc.numerics.correlation import correlations, inverse_spreads, row_moments, row_ranks
 from scimc.numerics.decomposition import exact_svd, randomised_svd
 from scimc.numerics.filling import zeros_filled
 
-LOG_COUNTS = Units(log_base=math.e)
 MAX_DIMENSIONS = 100
 EXACT_CELLS = 3000
 SPREAD_SAMPLE = 500

@@ -10,13 +10,12 @@ from scipy import sparse
 from methods.core.record import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.arrays import Array, Sparse
 from scimc.errors import NotApplicable
-from scimc.matrices.units import Units
+from scimc.matrices.units import LOG_COUNTS
 from scimc.numerics.correlation import row_moments
 
 if TYPE_CHECKING:
     from methods.networks.scgnn import Autoencoder
 
-LOG_COUNTS = Units(log_base=math.e)
 PART_CELLS = 12_800  # the original's batch: cells weigh according to the others in theirs
 BATCH_SIZE = 512
 SETTLED_RAND_INDEX = 0.99

@@ -57,5 +57,6 @@ class Units:
 
 
 COUNTS = Units()
+LOG_COUNTS = Units(log_base=math.e)
 NORMALISED = Units(depth="median")
 LOG_NORMALISED = Units(depth="median", log_base=math.e)

@@ -7,7 +7,6 @@ from pathlib import Path
 from scimc.analysis.verdict.harms import OFFENCES
 from scimc.analysis.verdict.models import (
     DIAGNOSIS_FILE,
-    RAW,
     Advice,
     Assessment,
     Diagnosis,
@@ -18,6 +17,7 @@ from scimc.analysis.verdict.models import (
 )
 from scimc.analysis.verdict.ranking import rank
 from scimc.errors import NotApplicable
+from scimc.matrices.study import RAW
 
 # A smaller cut in error does not repay working with estimates. Where no counts are missing, imputation has to halve the
 # squared error, as sequencing twice as deep would.
@@ -67,7 +67,7 @@ def _gain(entry: RankedMethod, raw: RankedMethod) -> float:
 
 def _why_none_is_better(scores: list[RankedMethod], raw: RankedMethod, diagnosis: Diagnosis) -> str:
     if not diagnosis.has_structure:
-        return "these cells show no real differences, so any pattern that imputation brings out is invented"
+        return "no real differences between these cells stand out from noise, so imputation could only invent some"
     if len(scores) == 1:
         return "no method could be ranked against the raw counts"
     if raw.rank == 1:

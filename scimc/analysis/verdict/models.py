@@ -4,7 +4,6 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
 
-RAW = "raw"
 DIAGNOSIS_FILE = "diagnosis.json"  # in a trial's folder
 
 
