@@ -1,6 +1,7 @@
 PYTHON ?= python3
-# The tested release. Where pip is offered a CPU build of it, that spares several GB of CUDA libraries.
-TORCH ?= torch==2.13.0
+# The tested release, up to the last Python that has it.
+# Where pip is offered a CPU build of it, that spares several GB of CUDA libraries.
+TORCH ?= "torch==2.13.0; python_version < '3.15'"
 EXTRAS ?= dev
 BIN := .venv/bin
 

@@ -23,6 +23,7 @@ from worker.plan import expected_disk_bytes, expected_job_seconds
 from worker.schedule import live_memory
 
 MAX_LISTED = 500
+MAX_CHOICE_BYTES = 100_000
 
 uploads = APIRouter(tags=["Jobs"], route_class=UploadRoute, responses=problems(400, 401, 404, 413, 422, 429, 503, 507))
 router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=problems(404, 422, 503))
@@ -96,7 +97,9 @@ def estimate_methods(
     return Estimates(methods=estimates, slots=store.settings.worker_slots)
 
 
-@router.post("/{job_id}/methods", status_code=202, responses=problems(400, 401, 413, 429))
+@router.post(
+    "/{job_id}/methods", status_code=202, max_body_size=MAX_CHOICE_BYTES, responses=problems(400, 401, 413, 429)
+)
 def add_methods(
     choice: Annotated[MethodChoice, Form()], job: JobDep, store: StoreDep, broker: BrokerDep, caller: CallerDep
 ) -> JobStatus:

@@ -91,10 +91,12 @@ def _work_until_ended(store: Store, job: Job) -> Job:
                 time.sleep(POLL_SECONDS)
                 with store.database.read() as session:
                     job = session.get_one(Job, job.id)
-                for step in job.steps:
-                    if step.id not in told and step.state is State.SUCCEEDED and step.kind is Kind.READ:
-                        told.add(step.id)
+                for step in (step for step in job.steps if step.state is State.SUCCEEDED and step.id not in told):
+                    told.add(step.id)
+                    if step.kind is Kind.READ:
                         bars.console.print(_outlook(job.spec, store.outputs(job).summary, store.settings.worker_slots))
+                    elif bars.disable:  # a log gets lines in place of the bar
+                        bars.console.print(f"{job_progress(job):4.0%} {printable(step_title(step))}")
                 running = ", ".join(step_title(step) for step in job.steps if step.state is State.RUNNING)
                 description = printable(running) if not job.ended_as else job.status.capitalize()
                 bars.update(bar, completed=job_progress(job), description=f"{description[:50]:<50}")

@@ -53,6 +53,10 @@ def test_a_large_upload_is_refused_by_its_header_or_as_it_comes(limited, client)
     assert "1.0 MB" in response.json()["detail"]
 
 
+def test_only_uploads_may_have_a_large_body(limited, client):
+    assert client.post("/api/jobs/any/methods", files={"matrix": b"0" * 200_000}).status_code == 413
+
+
 def test_unfinished_jobs_are_limited_before_the_body_is_read(limited, client, counts_only):
     jobs = [limited.submit(counts_only, client=client) for _ in range(3)]
     assert answer_to_headers_alone(limited, 1000, client.headers["X-API-Key"]) == 429
