@@ -60,8 +60,9 @@ def dispersion_scores(normalised: Sparse) -> Array:
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     weights = 2 * min(shape.genes, parameters.n_genes) * parameters.hidden_units
+    steps = parameters.steps * min(shape.cells / 200, 1) ** 0.4  # few cells are fitted sooner
     return Cost(
-        seconds=weights * (parameters.steps * (1e-9 + 5.5e-11 * _batch_size(shape.cells)) + 2e-11 * shape.cells),
+        seconds=weights * (steps * (1e-9 + 5.5e-11 * _batch_size(shape.cells)) + 2e-11 * shape.cells),
         bytes=2e8 + 30 * shape.nonzeros + 20 * weights + 12 * shape.cells * min(shape.genes, parameters.n_genes),
     )
 

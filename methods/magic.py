@@ -67,7 +67,7 @@ def _steps_until_settled(walk: Sparse, expression: Sparse, rng: np.random.Genera
 
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     diffusion = 8e-10 * shape.entries * parameters.knn * (parameters.t or 8)
-    graph = parameters.n_pca * (2e-9 * shape.nonzeros + 4e-11 * shape.cells**2)
+    graph = parameters.n_pca * (1e-9 * shape.nonzeros + 4e-11 * shape.cells**2)
     per_cell = 1000 + 32 * parameters.n_pca + 200 * parameters.knn
     return Cost(seconds=diffusion + graph, bytes=8 * shape.nonzeros + per_cell * shape.cells)
 

@@ -83,7 +83,7 @@ def cost(shape: Shape, parameters: Parameters) -> Cost:
     filling = 6e-9 * parameters.knn * shape.entries + 4e-10 * parameters.n_generated * shape.nonzeros
     per_gene = parameters.channels * (16 * parameters.latent_dim + 24 * parameters.n_generated)
     return Cost(
-        seconds=steps * (7e-3 + shape.genes * per_pixel) + generating + filling,
+        seconds=steps * (3e-3 + shape.genes * per_pixel) + generating + filling,
         bytes=2.5e8 + 24 * shape.nonzeros + shape.genes * per_gene + 12 * parameters.n_generated * shape.cells,
     )
 
