@@ -75,7 +75,7 @@ def main() -> None:
                 failures.append((method.label, case, repr(failure)))
                 cells.append("**unfinished**")
                 continue
-            estimate = total_cost(method, Shape(*study.counts.shape, study.counts.nnz), {})
+            estimate = total_cost(method, Shape(len(study.cells), len(study.genes), study.counts.nnz), {})
             runs.append(Run(method.label, case, Cost(found.cpu_seconds, found.peak_mb * 1e6), estimate))
             cells.append(
                 f"{found.cpu_seconds:.1f} ({estimate.seconds:.1f}), {found.peak_mb:.0f} ({estimate.bytes / 1e6:.0f})"

@@ -127,11 +127,8 @@ def large_input_targets(method_id: str, program: Path) -> Iterator[Target]:
 
 
 def save_for_methods_page(found: dict[str, list[Comparison]]) -> None:
-    """A corrected method is left out: the page would say that it differs, and not that it is meant to."""
     path = Path(str(MEASUREMENTS))
-    entries = {
-        name: [one.measured.model_dump() for one in runs] for name, runs in found.items() if name not in CORRECTED
-    }
+    entries = {name: [one.measured.model_dump() for one in runs] for name, runs in found.items()}
     path.write_text(json.dumps(dict(sorted((json.loads(path.read_bytes()) | entries).items())), indent=1) + "\n")
 
 
