@@ -1,9 +1,11 @@
 import argparse
 import logging
 import signal
-import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.table import Table
 
@@ -50,11 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments.out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".scimc-", dir=arguments.out) as scratch:
-        # A store of its own, whatever server this shell's settings point at.
-        unlimited = {"expiry_days": None, "max_stored_bytes": 2**62}
-        store = Store(load_settings(data_dir=Path(scratch), database_url=None, **unlimited))
-        configure_logging(store.settings, logging.ERROR)
+    with _own_store(arguments.out) as store:
         staged = new_job_dir(store)
         for role, path in inputs.items():
             upload_path(staged, role).symlink_to(path)
@@ -65,6 +63,16 @@ def run(arguments: argparse.Namespace) -> None:
         if job.error:
             raise Refusal(job.error)
         _print_results(results, arguments.out)
+
+
+@contextmanager
+def _own_store(out: Path) -> Iterator[Store]:
+    """Whatever server this shell's settings point at. Its database stays off `out`, which may be a network disk."""
+    with TemporaryDirectory(prefix=".scimc-", dir=out) as files, TemporaryDirectory(prefix="scimc-") as local:
+        database = f"sqlite:///{local}/scimc.sqlite"
+        settings = load_settings(data_dir=Path(files), database_url=database, expiry_days=None, max_stored_bytes=2**62)
+        configure_logging(settings, logging.ERROR)
+        yield Store(settings)
 
 
 def _named_file(text: str) -> tuple[str, Path]:
