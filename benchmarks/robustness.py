@@ -60,9 +60,11 @@ def cases() -> dict[str, Study]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_methods_option(parser, "scimc")
+    parser.add_argument("--without", nargs="+", default=[], metavar="DATA", help="Inputs to leave out.")
     arguments = parser.parse_args()
     use_one_thread()
-    studies, runs, failures = cases(), [], []
+    studies = {name: study for name, study in cases().items() if name not in arguments.without}
+    runs, failures = [], []
 
     def row(method_id: str) -> list[str]:
         method = get_method(method_id)

@@ -14,7 +14,7 @@ from scimc.jobs.tables import Job, Now, Queue, State, Step
 from worker.periodic import repeat
 from worker.schedule import advance, lock_job
 
-MAX_LOST_ATTEMPTS = 3
+MAX_LOST_ATTEMPTS = 5
 MAX_MAIL_ATTEMPTS = 14
 RENEW_SECONDS = 0.5
 QUICK_SECONDS = 10
