@@ -75,8 +75,10 @@ class Load:
 
     def ended_right(self, job_id: str, expected: bytes) -> bool:
         result = self.site.client.get(f"/api/jobs/{job_id}/imputed/magic.csv.gz")
-        every_step = {step["status"] for step in self.site.job(job_id)["steps"]}
-        return every_step == {"succeeded"} and gzip.decompress(result.content) == expected
+        unfinished = [step for step in self.site.job(job_id)["steps"] if step["status"] != "succeeded"]
+        for step in unfinished:
+            print(f"{step['title']}: {step['status']}. {step['error'] or ''}")
+        return not unfinished and gzip.decompress(result.content) == expected
 
 
 def main() -> None:
