@@ -78,6 +78,7 @@ def through_the_browser(site: Installation, page: Page, files: dict[str, Path], 
         figure = page.locator(f"[data-figure={figure_id}]")
         figure.scroll_into_view_if_needed()
         expect(figure.locator(".plot")).to_contain_text(text)
+        expect(figure.locator(".point").first).to_be_attached()
 
     def search_gene() -> None:
         page.fill("#gene", gene := site.client.get(f"/api/jobs/{job_id}/genes?q=gene12").json()[0])
@@ -136,7 +137,7 @@ def main() -> None:
     columns: dict[int, dict[str, str]] = {cells: {} for cells in arguments.cells}
     try:
         with sync_playwright() as playwright:
-            quiet = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
+            quiet = ["--disable-background-networking"]
             page = playwright.chromium.launch(executable_path=find_program("chromium"), args=quiet).new_page()
             for cells, column in columns.items():
                 column.update(measure(cells, arguments.methods, page, with_run=cells <= arguments.run_up_to))

@@ -1,4 +1,4 @@
-// Draws figures with Plotly. Only those near the screen are kept, since a browser has few WebGL contexts.
+// Draws figures with Plotly. Only those near the screen are kept, since many thousands of points slow a page.
 
 const PLOT_CONFIG = {
   responsive: true,
@@ -6,24 +6,16 @@ const PLOT_CONFIG = {
   modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]],
 };
 
-const withoutWebGl = (data) => data.map((trace) => (trace.type === "scattergl" ? { ...trace, type: "scatter" } : trace));
-let hasWebGl;
-
 export async function showPlot(figure, { data, layout }) {
   const area = figure.querySelector(".plot");
   area.style.height = `${layout.height}px`;
   figure.querySelector(".plot-message").textContent = "";
   figure.querySelector(".exports").hidden = false;
-  const wantsWebGl = data.some((trace) => trace.type === "scattergl");
-  if (wantsWebGl) hasWebGl ??= Boolean(document.createElement("canvas").getContext("webgl"));
-  await Plotly.react(area, hasWebGl ? data : withoutWebGl(data), layout, PLOT_CONFIG);
+  await Plotly.react(area, data, layout, PLOT_CONFIG);
 }
 
 export function releasePlot(figure) {
   const area = figure.querySelector(".plot");
-  for (const canvas of area.querySelectorAll("canvas.gl-canvas")) {
-    canvas.getContext("webgl")?.getExtension("WEBGL_lose_context")?.loseContext();
-  }
   if (area.data) Plotly.purge(area);
 }
 
@@ -54,8 +46,6 @@ document.addEventListener("click", ({ target }) => {
   if (!format) return;
   const figure = target.closest("figure");
   const area = figure.querySelector(".plot");
-  // WebGL points would go into an SVG as a picture.
-  const data = withoutWebGl(area.data);
   const size = { width: area.clientWidth, height: area.clientHeight, scale: format === "png" ? 3 : 1 };
-  Plotly.downloadImage({ data, layout: area.layout }, { format, filename: figure.dataset.figure, ...size });
+  Plotly.downloadImage(area, { format, filename: figure.dataset.figure, ...size });
 });

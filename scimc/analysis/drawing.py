@@ -26,8 +26,8 @@ SEQUENTIAL = [[0, "#E4E7EB"], [0.15, "#C7E9B4"], [0.4, "#41B6C4"], [0.7, "#225EA
 DIVERGING = [[0, "#2166AC"], [0.25, "#92C5DE"], [0.5, "#F7F7F7"], [0.75, "#F4A582"], [1, "#B2182B"]]
 FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 
-# Beyond this many points SVG is slow. WebGL is kept for those, since a browser can show only eight such plots.
-SVG_POINTS = 12_000
+# Everything is SVG, because Plotly's WebGL needs `eval`, which the pages forbid. Beyond this many cells it is slow.
+CELLS_A_FIGURE = 30_000
 TITLE_HEIGHT, LEGEND_HEIGHT, COLOUR_BAR_HEIGHT = 30, 32, 56
 
 
@@ -43,11 +43,6 @@ def compact(values: Array, digits: int = 4) -> Array:
     largest = np.abs(values[np.isfinite(values)]).max(initial=0)
     decimals = digits - math.ceil(math.log10(largest)) if largest else 0
     return np.ascontiguousarray(values.round(decimals), np.float32)
-
-
-def scatter_type(n_points: int) -> str:
-    """For a figure with this many points in all."""
-    return "scatter" if n_points <= SVG_POINTS else "scattergl"
 
 
 def marker_size(n_points: int) -> float:
@@ -147,7 +142,7 @@ class Panel:
 
 
 class Grid:
-    """Titled panels in one plot, which needs one WebGL context however many there are."""
+    """Titled panels in one plot."""
 
     def __init__(
         self, titles: Sequence[str], columns: int, *, panel_height: int = 250, below: int = 44, gap: float = 0.2
@@ -174,7 +169,23 @@ class Grid:
         key_height = COLOUR_BAR_HEIGHT * ("coloraxis" in settings) + LEGEND_HEIGHT * bool(self.legend_groups - {None})
         plot_layout = layout(self.height + key_height + 16, **self.layout)
         plot_layout["margin"]["t"] += key_height
-        return {"data": self.traces, "layout": plot_layout | settings}
+        return {"data": _with_fewer_cells(self.traces), "layout": plot_layout | settings}
+
+
+def _with_fewer_cells(traces: list[Trace]) -> list[Trace]:
+    """Every nth cell, where there are too many. Points with a name of their own, such as genes, all stay."""
+
+    def has_cells(trace: Trace) -> bool:
+        return trace.get("mode") == "markers" and "hovertext" not in trace
+
+    def every_nth(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value[::step].copy() if isinstance(value, np.ndarray) else value for key, value in fields.items()}
+
+    step = math.ceil(sum(len(trace["x"]) for trace in traces if has_cells(trace)) / CELLS_A_FIGURE) or 1
+    return [
+        every_nth(trace) | {"marker": every_nth(trace.get("marker", {}))} if has_cells(trace) else trace
+        for trace in traces
+    ]
 
 
 def matrix_panels(
@@ -200,7 +211,7 @@ def matrix_panels(
     return grid, loaded
 
 
-def group_traces(points: Array, groups: Array, names: Sequence[str], kind: str) -> Iterator[Trace]:
+def group_traces(points: Array, groups: Array, names: Sequence[str]) -> Iterator[Trace]:
     """Points coloured by their place in `names`. Those at -1, and groups beyond the markers we have, are grey."""
     n_distinct = len(PALETTE) * len(SYMBOLS)
     groups = np.where(groups < n_distinct, groups, -1)
@@ -211,7 +222,7 @@ def group_traces(points: Array, groups: Array, names: Sequence[str], kind: str) 
         name = plain(names[group]) if group >= 0 else "other" if len(names) > n_distinct else "no label"
         marker = group_marker(group) if group >= 0 else {"color": GREY}
         yield {
-            "type": kind,
+            "type": "scatter",
             "mode": "markers",
             "x": x[groups == group],
             "y": y[groups == group],

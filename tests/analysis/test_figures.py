@@ -115,7 +115,7 @@ def test_thirty_panels_do_not_overlap(columns):
 
 
 def test_many_groups_have_distinct_markers_and_lose_no_point():
-    traces = list(group_traces(np.zeros((100, 2)), np.arange(100), [str(group) for group in range(100)], "scatter"))
+    traces = list(group_traces(np.zeros((100, 2)), np.arange(100), [str(group) for group in range(100)]))
     assert len({(trace["marker"]["color"], trace["marker"].get("symbol")) for trace in traces}) == len(traces) == 31
     assert sum(len(trace["x"]) for trace in traces) == 100
     legend = [trace["name"] for trace in sorted(traces, key=lambda trace: trace["legendrank"])]
@@ -134,3 +134,13 @@ assert figure.all_figures() and figure.all_tables() and metric.all_metrics()
 print(*sorted({"numba", "sklearn", "sknetwork", "umap", "torch", "plotly"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_many_cells_are_thinned_with_their_colours_and_named_points_are_not():
+    grid, places = Grid(["cells", "genes"], 2), np.arange(90_000.0)
+    points = {"type": "scatter", "mode": "markers", "x": places, "y": places, "marker": {"color": places, "size": 3}}
+    grid.panels[0].add(points)
+    grid.panels[1].add(points | {"hovertext": list(map(str, places))})
+    cells, genes = grid.plot()["data"]
+    assert (len(cells["x"]), len(genes["x"])) == (30_000, 90_000)
+    assert np.array_equal(cells["marker"]["color"], cells["y"])

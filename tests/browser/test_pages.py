@@ -48,10 +48,10 @@ def test_published_data_go_from_upload_to_scores_figures_a_download_and_a_mail(e
     assert page.evaluate("window.neverReloaded")
     expect(page.locator("#headline tbody th")).to_have_text(["Raw counts", "MAGIC", "ALRA"])
     assert float(page.locator("#headline tr.raw td").first.get_attribute("data-value")) > 0.8, "ARI of three cell lines"
-    assert drawn(page, "umap").locator(".scatterlayer .point").count() == 3 * 274
+    expect(drawn(page, "umap").locator(".scatterlayer .point")).to_have_count(3 * 274)
     open_tab(page, "Differential expression")
     expect(page.locator("#differential-scores")).to_contain_text("over H1975")
-    drawn(page, "volcano")
+    assert drawn(page, "volcano").locator(".scatterlayer .point").count() > 1000
 
     open_tab(page, "Downloads")
     imputed = read_matrix(saved(page, page.get_by_role("link", name="ALRA as CSV.gz"), tmp_path))

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks.services import wait_for
 from tests.support.needs import program
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -14,7 +15,7 @@ def browser():
     executable = program("chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=[*QUIET, "--enable-unsafe-swiftshader"])
+        yield playwright.chromium.launch(executable_path=executable, args=QUIET)
 
 
 @pytest.fixture
@@ -48,6 +49,10 @@ def choose_methods(page, *method_ids):
 def drawn(page, figure_id):
     """Scrolls to the figure, and waits until it has points or bars."""
     figure = page.locator(f"[data-figure={figure_id}]")
-    figure.scroll_into_view_if_needed()
-    expect(figure.locator(".plot .point, .plot .gl-canvas, .plot image").first).to_be_attached()
+
+    def has_marks():
+        figure.scroll_into_view_if_needed()  # again and again, as figures above it take their room
+        return figure.locator(".plot .point, .plot image").count()
+
+    wait_for(has_marks, f"the figure {figure_id}")
     return figure

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scimc.analysis.clusters import label_codes
-from scimc.analysis.drawing import bare_axis, group_traces, matrix_panels, scatter_type
+from scimc.analysis.drawing import bare_axis, group_traces, matrix_panels
 from scimc.analysis.embeddings import EMBEDDINGS, Kind
 from scimc.analysis.figure import Plot, Results, Selection, figure, table
 from scimc.analysis.metric import Analysis
@@ -110,9 +110,8 @@ def cell_table(results: Results, name: str) -> tuple[Sequence[str], Iterable[Seq
 
 def _cell_panels(results: Results, selection: Selection, picture_of: Callable[[str], Picture]) -> Plot:
     grid, loaded = matrix_panels(results, selection, picture_of, below=26, gap=0.12)
-    kind = scatter_type(sum(len(picture.cells) for _, _, picture in loaded))
     for panel, name, picture in loaded:
-        for trace in group_traces(picture.points, *_colouring(results, name, picture.cells), kind):
+        for trace in group_traces(picture.points, *_colouring(results, name, picture.cells)):
             panel.add(trace)
         panel.axes(*map(bare_axis, picture.axis_titles))
     return grid.plot()

@@ -23,7 +23,6 @@ from scimc.analysis.drawing import (
     compact,
     matrix_panels,
     plain,
-    scatter_type,
 )
 from scimc.analysis.evaluation import Arrays
 from scimc.analysis.figure import Plot, Results, Selection, figure, table
@@ -232,13 +231,12 @@ def _volcanoes(results: Results, selection: Selection, test: GeneTest) -> Plot:
     reach = 1.06 * max(np.nanmax(np.abs(found["changes"])) for _, _, found in loaded) or 1
     heights = [-np.log10(np.maximum(found["p_values"], SMALLEST_P)) for _, _, found in loaded]
     shown = [_visible(found, height, reach) for (_, _, found), height in zip(loaded, heights, strict=True)]
-    kind = scatter_type(sum(map(len, shown)))
     for (panel, _, found), height, visible in zip(loaded, heights, shown, strict=True):
         for call, name in _call_names(results).items():
             genes = visible[calls(found)[visible] == call]
             panel.add(
                 {
-                    "type": kind,
+                    "type": "scatter",
                     "mode": "markers",
                     "x": compact(found["changes"][genes]),
                     "y": compact(height[genes]),

@@ -10,7 +10,6 @@ from scimc.analysis.drawing import (
     marker_size,
     matrix_panels,
     plain,
-    scatter_type,
 )
 from scimc.analysis.figure import Plot, Results, Selection, figure
 from scimc.analysis.figures.cells import best_picture
@@ -50,13 +49,20 @@ def gene_view(results: Results, selection: Selection) -> Plot:
     gene = selected_gene(results, selection)
     cells, points, axis_titles = best_picture(results, RAW)
     grid, loaded = matrix_panels(results, selection, lambda name: gene_values(results, name, gene), below=26, gap=0.12)
-    x, y, kind = compact(points[:, 0]), compact(points[:, 1]), scatter_type(len(cells) * len(loaded))
+    x, y = compact(points[:, 0]), compact(points[:, 1])
     for panel, _, values in loaded:
         order = np.argsort(values[cells], kind="stable")  # the highest on top
         marker = {"color": compact(values[cells][order], 3), "coloraxis": "coloraxis", "size": marker_size(len(cells))}
         hover = "%{marker.color:.2f}<extra></extra>"
         panel.add(
-            {"type": kind, "mode": "markers", "x": x[order], "y": y[order], "marker": marker, "hovertemplate": hover}
+            {
+                "type": "scatter",
+                "mode": "markers",
+                "x": x[order],
+                "y": y[order],
+                "marker": marker,
+                "hovertemplate": hover,
+            }
         )
         panel.axes(*map(bare_axis, axis_titles))
         font = {"size": 11, "color": MUTED}

@@ -22,7 +22,6 @@ from scimc.analysis.drawing import (
     marker_size,
     matrix_panels,
     plain,
-    scatter_type,
 )
 from scimc.analysis.evaluation import Arrays
 from scimc.analysis.figure import Plot, Results, Selection, figure, table
@@ -56,12 +55,12 @@ def tscan_tree(results: Results, selection: Selection) -> Plot:
     """Cells on two principal components of the log-normalised values, with the tree that joins their clusters.
     Cells are ordered along the numbered path; those on other branches get no pseudotime and are drawn faint.
     """
-    grid, loaded, kind = _panels(results, selection, TSCAN, below=26, gap=0.12)
+    grid, loaded = _panels(results, selection, TSCAN, below=26, gap=0.12)
     for panel, name, found in loaded:
-        _draw_cells(panel, results, found, found["points"][found["cells"]], kind)
+        _draw_cells(panel, results, found, found["points"][found["cells"]])
         nodes, path = found["nodes"], found["path"]
-        panel.add(_segments(nodes, found["edges"], kind, color=MUTED, width=1.2, dash="dot"))
-        panel.add(_segments(nodes, np.array(list(pairwise(path))), kind, color=INK, width=2))
+        panel.add(_segments(nodes, found["edges"], color=MUTED, width=1.2, dash="dot"))
+        panel.add(_segments(nodes, np.array(list(pairwise(path))), color=INK, width=2))
         for number, node in enumerate(nodes[path], 1):
             _tag(panel, str(number), node)
         panel.axes(bare_axis("PC 1"), bare_axis("PC 2"))
@@ -74,11 +73,11 @@ def principal_graph(results: Results, selection: Selection) -> Plot:
     """A graph through the cells' UMAP, in the manner of Monocle 3. Pseudotime is the distance along it from the start,
     which lies among the earliest cells; dotted bridges join the islands that are most alike.
     """
-    grid, loaded, kind = _panels(results, selection, GRAPH, below=26, gap=0.12)
+    grid, loaded = _panels(results, selection, GRAPH, below=26, gap=0.12)
     for panel, name, found in loaded:
-        _draw_cells(panel, results, found, found["points"], kind)
-        panel.add(_segments(found["nodes"], found["edges"], kind, color=INK, width=1.8))
-        panel.add(_segments(found["nodes"], found["bridges"], kind, color=MUTED, width=1.2, dash="dot"))
+        _draw_cells(panel, results, found, found["points"])
+        panel.add(_segments(found["nodes"], found["edges"], color=INK, width=1.8))
+        panel.add(_segments(found["nodes"], found["bridges"], color=MUTED, width=1.2, dash="dot"))
         _tag(panel, "start", found["nodes"][found["root"]], showarrow=True, ax=-22, ay=-18, arrowwidth=1)
         panel.axes(bare_axis("UMAP 1"), bare_axis("UMAP 2"))
         _write_score(panel, results, name, "pos_graph")
@@ -88,14 +87,14 @@ def principal_graph(results: Results, selection: Selection) -> Plot:
 @figure("pseudotime", "Pseudotime against true time", Analysis.TRAJECTORY, available=is_timed, per_matrix=True)
 def pseudotime_against_time(results: Results, selection: Selection) -> Plot:
     """Each cell's place in TSCAN's order against its true time. A perfect order is a rising staircase."""
-    grid, loaded, kind = _panels(results, selection, TSCAN)
+    grid, loaded = _panels(results, selection, TSCAN)
     stages, times = _stages(results)
     heights, ticks = stages, _stage_ticks(times, MOST_NAMED_STAGES)
     if len(times) <= MOST_NAMED_STAGES:
         heights = stages + np.random.default_rng(0).uniform(-0.3, 0.3, len(stages))
     for panel, name, found in loaded:
         cells = found["cells"][np.isfinite((found["pseudotime"] + stages)[found["cells"]])]
-        panel.add(_dots(_progress(found)[cells], heights[cells], stages[cells], kind, marker_size(len(cells))))
+        panel.add(_dots(_progress(found)[cells], heights[cells], stages[cells], marker_size(len(cells))))
         panel.axes(axis(PSEUDOTIME_TITLE), axis("true time" if panel.starts_row else "", **ticks))
         _write_score(panel, results, name, "pos")
     return grid.plot(coloraxis=_time_axis(results))
@@ -112,7 +111,6 @@ def gene_course(results: Results, selection: Selection) -> Plot:
     grid, loaded = matrix_panels(
         results, selection, lambda name: (results.load(TSCAN.record, name), gene_values(results, name, gene))
     )
-    kind = scatter_type(sum(len(found["cells"]) for _, _, (found, _) in loaded))
     top = max(float(values.max()) for _, _, (_, values) in loaded) or 1
     along = np.linspace(0, 1, TREND_POINTS)
     for panel, _, (found, values) in loaded:
@@ -121,11 +119,12 @@ def gene_course(results: Results, selection: Selection) -> Plot:
         cells = found["cells"][ordered[found["cells"]]]
         for part in (cells[np.isnan(stages[cells])], cells[~np.isnan(stages[cells])]):
             if len(part):
-                panel.add(_dots(progress[part], values[part], stages[part], kind, marker_size(len(cells))))
+                panel.add(_dots(progress[part], values[part], stages[part], marker_size(len(cells))))
         weights = np.exp(-0.5 * ((along[:, None] - progress[ordered]) / TREND_WIDTH) ** 2)
         trend = {"x": compact(along), "y": compact(weights @ values[ordered] / weights.sum(axis=1))}
         panel.add(
-            {"type": kind, "mode": "lines", "line": {"color": VERMILION, "width": 2.5}, "hoverinfo": "skip"} | trend
+            {"type": "scatter", "mode": "lines", "line": {"color": VERMILION, "width": 2.5}, "hoverinfo": "skip"}
+            | trend
         )
         title = f"{plain(results.study.genes[gene], 18)}, ln(1 + normalised count)" if panel.starts_row else ""
         panel.axes(axis(PSEUDOTIME_TITLE), axis(title, range=[-0.04 * top, 1.04 * top]))
@@ -151,9 +150,8 @@ def pseudotime_table(results: Results, name: str) -> tuple[Sequence[str], Iterab
 
 def _panels(
     results: Results, selection: Selection, trajectory: Trajectory, **sizes: Any
-) -> tuple[Grid, list[tuple[Panel, str, Arrays]], str]:
-    grid, loaded = matrix_panels(results, selection, lambda name: results.load(trajectory.record, name), **sizes)
-    return grid, loaded, scatter_type(sum(len(found["cells"]) for _, _, found in loaded))
+) -> tuple[Grid, list[tuple[Panel, str, Arrays]]]:
+    return matrix_panels(results, selection, lambda name: results.load(trajectory.record, name), **sizes)
 
 
 def _stages(results: Results) -> tuple[Array, Array]:
@@ -178,27 +176,32 @@ def _progress(found: Arrays) -> Array:
     return found["pseudotime"] / np.nanmax(found["pseudotime"])
 
 
-def _dots(x: Array, y: Array, stages: Array, kind: str, size: float, opacity: float = 0.8) -> Trace:
+def _dots(x: Array, y: Array, stages: Array, size: float, opacity: float = 0.8) -> Trace:
     """Cells that all have a time, coloured by it, or that all lack one."""
     colour = {"color": GREY} if np.isnan(stages).any() else {"color": stages.astype(np.int32), "coloraxis": "coloraxis"}
     marker = colour | {"size": size, "opacity": opacity}
-    return {"type": kind, "mode": "markers", "x": compact(x), "y": compact(y), "marker": marker, "hoverinfo": "skip"}
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": compact(x),
+        "y": compact(y),
+        "marker": marker,
+        "hoverinfo": "skip",
+    }
 
 
-def _draw_cells(panel: Panel, results: Results, found: Arrays, points: Array, kind: str) -> None:
+def _draw_cells(panel: Panel, results: Results, found: Arrays, points: Array) -> None:
     stages, ordered = _stages(results)[0][found["cells"]], np.isfinite(found["pseudotime"][found["cells"]])
     for on_path, opacity in ((~ordered, 0.2), (ordered, 0.8)):
         for part in (on_path & np.isnan(stages), on_path & ~np.isnan(stages)):
             if part.any():
-                panel.add(
-                    _dots(points[part, 0], points[part, 1], stages[part], kind, marker_size(len(points)), opacity)
-                )
+                panel.add(_dots(points[part, 0], points[part, 1], stages[part], marker_size(len(points)), opacity))
 
 
-def _segments(nodes: Array, edges: Array, kind: str, **line: Any) -> Trace:
+def _segments(nodes: Array, edges: Array, **line: Any) -> Trace:
     ends = np.concatenate([nodes[edges], np.full((len(edges), 1, 2), np.nan)], axis=1).reshape(-1, 2)
     x, y = compact(ends[:, 0]), compact(ends[:, 1])
-    return {"type": kind, "mode": "lines", "x": x, "y": y, "line": line, "hoverinfo": "skip"}
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": line, "hoverinfo": "skip"}
 
 
 def _tag(panel: Panel, text: str, point: Array, **settings: Any) -> None:
