@@ -137,7 +137,7 @@ def test_only_the_zeros_that_all_three_clusterings_call_dropouts_are_filled(monk
     study, voters = grouped_study(n_genes=90), []
 
     def by_depth(normalised, parameters, rng):
-        ranks = stats.rankdata(normalised.sum(axis=1), "ordinal") - 1
+        ranks = stats.rankdata(normalised.sum(axis=1), "ordinal").astype(int) - 1
         voters.append((normalised, [ranks * k // 60 for k in (2, 3, 4)]))
         return voters[-1][1]
 
