@@ -19,7 +19,7 @@ from scimc.matrices.blocks import BlockMatrix
 from scimc.matrices.export import csv_chunks, h5ad_chunks
 from scimc.matrices.ingest import ingest
 from scimc.matrices.options import ReadOptions, StudyFiles
-from scimc.matrices.store import load_study
+from scimc.matrices.store import load_study, open_counts
 from scimc.matrices.study import RAW, Study
 from worker.imputation import impute_to_file
 
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
                 device=arguments.device,
                 progress=progress,
             )
-        matrix = BlockMatrix.of(study.counts) if method.id == RAW else BlockMatrix.open(result)
+        matrix = open_counts(study_dir) if method.id == RAW else BlockMatrix.open(result)
         how_made = provenance(spec, summary, {method.id: record})
         if output.suffix.lower() == ".h5ad":
             write_file(output, h5ad_chunks(study_dir, matrix, how_made))

@@ -19,6 +19,7 @@ from scipy import sparse
 from scimc.archives import zipped
 from scimc.arrays import Array, spans
 from scimc.matrices.blocks import BlockMatrix
+from scimc.matrices.scale import linear
 from scimc.matrices.spreadsheet import csv_field, table_csv
 from scimc.matrices.store import AsRead, Contents, load_contents
 from scimc.matrices.units import LOG_NORMALISED
@@ -48,7 +49,7 @@ def preprocessed_csv_chunks(folder: Path, *, compress: bool) -> Iterator[bytes]:
 
     def counts() -> Iterator[Array]:
         for block in _as_read(folder, contents, genes):
-            yield block if contents.log_base is None else np.expm1(block * math.log(contents.log_base))
+            yield linear(block, contents.log_base)
 
     def preprocessed() -> Iterator[Array]:
         totals = sum((block.sum(axis=0, dtype=np.float64) for block in counts()), np.zeros(len(contents.cells.kept)))
