@@ -2,7 +2,6 @@
 
 import { byId, call, root, showError, UNREACHABLE } from "./api.js";
 import { offerContrasts } from "./contrasts.js";
-import { keepEnterFromSubmitting } from "./fields.js";
 import { showControlsIn, updateFigures } from "./figures.js";
 import { follow, refresh } from "./live.js";
 import { MethodPicker } from "./picker.js";
@@ -97,7 +96,6 @@ byId("more-methods").addEventListener("submit", (event) => {
   event.preventDefault();
   press(event.submitter, addMethods, byId("more-error"));
 });
-keepEnterFromSubmitting(byId("more").querySelector(".picker"));
 
 offerContrasts(job, catchUp);
 makeTabs(document.querySelector("[role=tablist]"), showControlsIn);
