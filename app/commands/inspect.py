@@ -1,8 +1,6 @@
 import argparse
 import json
 import math
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from rich.table import Table
@@ -17,7 +15,7 @@ from scimc.app.commands.arguments import (
     reading_options,
 )
 from scimc.app.commands.settings import command_settings
-from scimc.app.commands.terminal import check_output, console, printable, progress_bar, write_file
+from scimc.app.commands.terminal import check_output, console, printable, progress_bar, scratch_folder, write_file
 from scimc.data.roles import FILE_ROLES, IMPUTED
 from scimc.data.study import Study
 from scimc.data.summary import Summary
@@ -52,9 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
     writers.pop(None, None)
     for path in writers:
         check_output(path, (".csv", ".csv.gz"), given_paths(sources))
-    with tempfile.TemporaryDirectory(prefix="scimc-") as scratch:
+    with scratch_folder() as scratch:
         with progress_bar("Reading") as progress:
-            dataset = read_dataset(sources, reading, command_settings().limits, Path(scratch), progress)
+            dataset = read_dataset(sources, reading, command_settings().limits, scratch, progress)
         for path, chunks in writers.items():
             write_file(path, chunks(dataset, compress=path.suffix.lower() == ".gz"))
     if arguments.json:
