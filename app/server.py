@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 import scimc
 from scimc.app import pages
-from scimc.app.api import contrasts, downloads, jobs, per_sample, results, service
+from scimc.app.api import contrasts, downloads, estimates, jobs, per_sample, results, service
 from scimc.app.catalogue import describe_methods
 from scimc.app.guards import Guard
 from scimc.app.streaming import Turns
@@ -57,8 +57,9 @@ def create_app(store: Store) -> FastAPI:
         redirect_slashes=False,  # it would build the address from the Host header; the Guard drops the slash
     )
     app.state.store, app.state.broker, app.state.turns = store, broker, Turns(store.settings)
-    for router in (jobs.uploads, jobs.router, contrasts.router, per_sample.router, results.router, downloads.router):
-        app.include_router(router, prefix="/api")
+    app.include_router(jobs.uploads, prefix="/api")
+    for resource in (jobs, estimates, contrasts, per_sample, results, downloads):
+        app.include_router(resource.router, prefix="/api")
     for router in (service.router, pages.router):
         app.include_router(router)
     for error in (HTTPException, RequestValidationError, Refusal, OperationalError, InterfaceError, OSError):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form
 
-from scimc.app.api.jobs import MAX_CHOICE_BYTES, get_job
+from scimc.app.api.jobs import MAX_CHOICE_BYTES, status_of
 from scimc.app.api.schemas import JobStatus, problems
 from scimc.app.dependencies import BrokerDep, CallerDep, JobDep, StoreDep
 from scimc.app.quotas import admit, check_key
@@ -26,4 +26,4 @@ def compare(
     check_key(store.settings, caller)
     compare_again(store, job.id, choice.pairs(), partial(admit, store))
     broker.announce_work()
-    return get_job(store, job.id)
+    return status_of(store, job.id)

@@ -66,6 +66,7 @@ def candidates(summary: Summary, samples: list[int]) -> list[str]:
     ]
 
 
+@cache
 def why_not_screened(candidate: str) -> str | None:
     """Whatever the data, so that a screening always has the same entrants."""
     full_sample = Shape(CELLS, GENES, CELLS * GENES // 2)
@@ -74,6 +75,7 @@ def why_not_screened(candidate: str) -> str | None:
     return None
 
 
+@cache
 def likely_shortlist() -> dict[str, dict[str, Any]]:
     """For estimates, until the real one is known."""
     return choose_methods(DEFAULT_SET[: FINALISTS + 1])
