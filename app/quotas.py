@@ -36,9 +36,8 @@ def upload_allowance(store: Store, caller: Caller) -> Allowance:
     with store.database.read() as session:
         _check_queue(settings, session, caller.client)
         storage = _storage_left(store, session, caller.client)
-        disk = (
-            store.disk_left(session) // 2
-        )  # an upload is on disk twice for a moment: spooled, and in its job's folder
+        # An upload is on disk twice for a moment: spooled, and in its job's folder.
+        disk = store.disk_left(session) // 2
     limit = size_in_words(settings.max_upload_bytes)
     return min(
         Allowance(settings.max_upload_bytes, 413, f"The upload is over the limit of {limit}. Try compressing it."),

@@ -1,18 +1,16 @@
 """Running a job again on each sample apart, where pooling the samples did harm."""
 
-import shutil
-from contextlib import suppress
 from functools import partial
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 
 from scimc.app.api.schemas import Accepted, problems
-from scimc.app.dependencies import BrokerDep, CallerDep, ReadResultsDep, StoreDep, find_job
-from scimc.app.quotas import admit, check_key
-from scimc.app.uploads import store_uploads, stored_uploads
+from scimc.app.api.submission import only_once, start_job
+from scimc.app.dependencies import BrokerDep, CallerDep, ReadResultsDep, StoreDep
+from scimc.app.quotas import check_key
+from scimc.app.uploads import stored_uploads
 from scimc.comparison.spec import JobSpec
 from scimc.jobs.outputs import JobOutputs
-from scimc.worker.lifecycle import create_job, new_job_dir
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["Jobs"], responses=problems(401, 404, 413, 422, 429, 503, 507))
 
@@ -35,17 +33,9 @@ def run_per_sample(results: ReadResultsDep, store: StoreDep, broker: BrokerDep, 
     earlier, spec = results.outputs, _apart(results.outputs.spec)
     assert earlier.summary
     spec.check_against(earlier.summary)
-    job_id = store.pseudonym(f"per sample {results.job.id} {spec.model_dump_json()}")
-    with suppress(HTTPException):
-        return Accepted.model_validate(find_job(store, job_id), from_attributes=True)
-    staged, already_read = new_job_dir(store), None if spec.simulation else earlier.study_dir
-    try:
-        store_uploads(stored_uploads(spec, earlier.job_dir), spec, staged)
-        job = create_job(
-            store, spec, staged, caller, already_read=already_read, admit=partial(admit, store), job_id=job_id
-        )
-    finally:
-        shutil.rmtree(staged, ignore_errors=True)
+    uploads, already_read = stored_uploads(spec, earlier.job_dir), None if spec.simulation else earlier.study_dir
+    start = partial(start_job, store, spec, uploads, caller, already_read=already_read)
+    job = only_once(store, f"per sample {results.job.id} {spec.model_dump_json()}", start)
     broker.announce_work()
     return Accepted(id=job.id, url=job.url)
 

@@ -118,13 +118,40 @@ class UploadRoute(APIRoute):
 def submit(store: Store, form: JobForm, caller: Caller, *, preview: bool) -> Job:
     if not form.request_id:
         return _create(store, form, caller, None, preview=preview)
-    job_id = store.pseudonym(f"request {caller.owner} {preview} {form.request_id}")
+    request = f"request {caller.owner} {preview} {form.request_id}"
+    return only_once(store, request, partial(_create, store, form, caller, preview=preview))
+
+
+def only_once(store: Store, request: str, create: Callable[[str], Job]) -> Job:
+    """The job of this request, which is secret and gives the Job ID. `create` makes it if there is none."""
+    job_id = store.pseudonym(request)
     with suppress(HTTPException):
         return find_job(store, job_id)
     try:
-        return _create(store, form, caller, job_id, preview=preview)
+        return create(job_id)
     except IntegrityError:  # its twin arrived at the same moment
         return find_job(store, job_id)
+
+
+def start_job(
+    store: Store,
+    spec: JobSpec,
+    uploads: Uploads,
+    caller: Caller,
+    job_id: str | None,
+    *,
+    already_read: Path | None,
+    email: str | None = None,
+) -> Job:
+    staged = new_job_dir(store)
+    try:
+        store_uploads(uploads, spec, staged)
+        admission = partial(admit, store)
+        return create_job(
+            store, spec, staged, caller, email=email, already_read=already_read, admit=admission, job_id=job_id
+        )
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
 
 
 def _create(store: Store, form: JobForm, caller: Caller, job_id: str | None, *, preview: bool) -> Job:
@@ -150,15 +177,7 @@ def _create(store: Store, form: JobForm, caller: Caller, job_id: str | None, *, 
         spec = spec.model_copy(update={"methods": {}, "clusters": None, "per_sample": False, "analyses": ()} | no_pairs)
     email = None if preview else _address(store, form.email)
     already_read = _reusable_reading(spec, earlier) if earlier and not changed else None
-    staged = new_job_dir(store)
-    try:
-        store_uploads(uploads, spec, staged)
-        admission = partial(admit, store)
-        return create_job(
-            store, spec, staged, caller, email=email, already_read=already_read, admit=admission, job_id=job_id
-        )
-    finally:
-        shutil.rmtree(staged, ignore_errors=True)
+    return start_job(store, spec, uploads, caller, job_id, already_read=already_read, email=email)
 
 
 def _read_as_before(form: JobForm, earlier: JobSpec, changed: set[str]) -> JobForm:
