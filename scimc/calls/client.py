@@ -56,8 +56,12 @@ class Client:
     """
 
     def __init__(self, url: str, key: str | None = None) -> None:
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.url = url.rstrip("/")
+        if not _parsed(url).is_absolute_url:
+            raise Refusal(f"url: give the server's address, such as http://127.0.0.1:8000, not {url!r}.")
+        if key and not (isinstance(key, str) and key.isascii() and key.strip().isprintable()):
+            raise Refusal("key: an API key is one line of ASCII text.")
+        headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self.url = url.strip().rstrip("/")
         self._http = httpx.Client(base_url=f"{self.url}/api", headers=headers, timeout=TIMEOUT)
 
     def __repr__(self) -> str:
@@ -116,7 +120,9 @@ class Client:
         progress
             Whether to show a progress bar.
         """
-        status = self._wait(f"/jobs/{httpx.URL(job.strip()).path.rstrip('/').rpartition('/')[2]}", progress=progress)
+        if not (job_id := _parsed(job).path.rstrip("/").rpartition("/")[2]).isalnum():
+            raise Refusal(f"job: give a Job ID or a job's link, not {job!r}.")
+        status = self._wait(f"/jobs/{job_id}", progress=progress)
         result = ServerComparison(self, status)
         tell([*status["summary"]["notes"], *(f"{step}: {error}" for step, error in result.problems)], shown=progress)
         return result
@@ -158,6 +164,13 @@ class Client:
                 yield response
         except httpx.TransportError as error:
             raise Unavailable(f"The server at {self.url} did not answer: {error}") from None
+
+
+def _parsed(address: object) -> httpx.URL:
+    """Empty for what is no address."""
+    with suppress(httpx.InvalidURL):
+        return httpx.URL(address.strip() if isinstance(address, str) else "")
+    return httpx.URL()
 
 
 def _has_verdict(status: dict[str, Any]) -> bool:
@@ -224,7 +237,11 @@ class ServerComparison(Comparison):
 
     def _recompare(self, choice: ContrastChoice) -> None:
         self._client._json("POST", f"{self._path}/compare", data=choice.model_dump(exclude_none=True))
-        self._refresh(self._client._wait(self._path, progress=False))
+        self._refresh(status := self._client._wait(self._path, progress=False))
+        unmade = [step for step in status["steps"] if step["kind"] == Kind.COMPARE and step["status"] != "succeeded"]
+        if unmade and any(self.provenance.get(option) != list(pair) for option, pair in choice.pairs().items()):
+            why = unmade[-1]["error"] or "It was cancelled."
+            raise Refusal(f"That pair was not compared, so the tables are still of the earlier one. {why}")
 
     def _make(self, choice: ResultChoice) -> None:
         self._client._json("POST", f"{self._path}/results", data=choice.model_dump())

@@ -1,6 +1,7 @@
 """What `compare` returns, whether it ran here or on a server."""
 
 import io
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -125,7 +126,7 @@ class Comparison(ABC):
             Their ids, ``"advised"`` or ``"all"``. Without any, a comparison that stopped after its verdict goes on to
             all that it would otherwise have done.
         """
-        self._make(ResultChoice(results=_as_list(methods)))
+        self._make(ResultChoice(results=[str(name) for name in _as_list(methods)]))
 
     def add_layers(self, adata: "AnnData", methods: Sequence[str] | None = None, *, replace: bool = False) -> None:
         """Add each result to an AnnData, as a layer named after its method.
@@ -168,6 +169,8 @@ class Comparison(ABC):
         overwrite
             Whether to replace the results of another comparison in that folder. Other files there are left alone.
         """
+        if not isinstance(folder, str | os.PathLike):
+            raise Refusal(f"folder: give the path of a folder for the results, not {folder!r}.")
         files = self._files(download_kinds(_as_list(downloads)))
         write_results(Path(folder).expanduser(), files, self.provenance, overwrite=overwrite)
 

@@ -155,11 +155,29 @@ def test_what_is_done_to_the_object_afterwards_does_not_reach_the_comparison(tmp
         (lambda result: result.table("cells", "nope"), "no matrix called 'nope'"),
         (lambda result: result.recompare(5), "two different groups"),
         (lambda result: result.add_layers(rich_anndata(), 5), "no result called 5"),
+        (lambda result: result.make_results(5), '"5" is not among this job'),
+        (lambda result: result.write(None), "path of a folder.*not None"),
     ],
 )
 def test_a_slip_in_asking_a_result_is_named(here, call, message):
     with pytest.raises(scimc.Refusal, match=message):
         call(here)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda url: scimc.Client(None), "server's address.*not None"),
+        (lambda url: scimc.Client(url.removeprefix("http://")), "such as http://"),
+        (lambda url: scimc.Client(f"{url}x"), "server's address"),
+        (lambda url: scimc.Client(url, "the first line\nand the second"), "one line of ASCII"),
+        (lambda url: scimc.Client(url).result(None), "Job ID or a job's link"),
+        (lambda url: scimc.Client(url).result(url), "Job ID or a job's link"),
+    ],
+)
+def test_a_slip_in_naming_a_server_or_a_job_is_named_at_once(call, message):
+    with pytest.raises(scimc.Refusal, match=message):
+        call(f"http://127.0.0.1:{free_port()}")
 
 
 def test_a_server_takes_a_frames_rows_for_cells_where_nothing_shows_it(server):
