@@ -208,6 +208,17 @@ def test_an_impute_that_is_stopped_leaves_nothing(tmp_path, inputs):
     assert not list((tmp_path / "out").iterdir())
 
 
+def test_an_inspect_that_is_stopped_leaves_nothing(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    rows = "".join(f"gene{number}{',1' * 2000}\n" for number in range(5000))
+    (tmp_path / "slow.csv").write_text(f"{''.join(f',cell{number}' for number in range(2000))}\n{rows}")
+    with started(tmp_path, "inspect", "slow.csv", "-o", "copy.csv.gz", TMPDIR=str(scratch)) as process:
+        wait_for(lambda: any(scratch.glob("*scimc-*")), "the reading to start")
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert not list(scratch.iterdir())
+
+
 def test_the_commands_need_neither_linux_nor_links_nor_the_servers_packages(scimc, tmp_path):
     poor = {"PYTHONPATH": POOR_SYSTEM, "LACKING": "linux,links,server", "SCIMC_START_METHOD": "spawn"}
     scimc("methods", **poor)
