@@ -17,8 +17,7 @@ from scimc.data.blocks import BlockMatrix
 from scimc.data.dataset import Dataset
 from scimc.data.roles import FILE_ROLES
 from scimc.errors import Refusal
-from scimc.export.objects import as_anndata, restored_array
-from scimc.export.result import was_read_from
+from scimc.export.objects import as_anndata, genes_of_layers, restored_array
 from scimc.jobs.machine import free_memory
 from scimc.methods.core.choice import presets
 from scimc.methods.core.registry import all_methods, get_method, split_settings
@@ -104,17 +103,18 @@ def impute(
     method_id = only_method(request.spec)
 
     with dataset_of(request) as dataset:
-        if dataset.summary.layer == key and not (was_read_from(dataset, "X") or was_read_from(dataset, "raw")):
+        if dataset.summary.layer == key and dataset.original.anndata_part not in ("X", "raw"):
             raise Refusal(f"The result would replace the counts in the layer {key!r}. Choose another key_added.")
         if is_own and dataset.summary.orientation == "genes-by-cells":
             raise Refusal("This AnnData has its genes in obs and its cells in var. Give its transpose, adata.T.")
         tell([*remarks_on(dataset.summary), *schedule_notice(request.spec, dataset.summary)], shown=progress)
         work, chosen, restored = comparison_of(request, dataset), dataset.original.chosen_genes, list[Array]()
         _check_result_fits(work.written)
+        genes = genes_of_layers(dataset.original, data) if is_own and not chosen else None
 
         def keep(matrix: BlockMatrix, _: Progress) -> BlockMatrix:
             """Straight into the user's layout, so that the result is in memory only once."""
-            restored.append(restored_array(work.written, matrix, data.var_names if is_own and not chosen else None))
+            restored.append(restored_array(work.written, matrix, genes))
             return matrix
 
         with Bar(record.label, shown=progress) as bar:

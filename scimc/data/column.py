@@ -62,6 +62,10 @@ class Column:
         return replace(self, values=self.values[places])
 
 
+def columns_of(frame: pd.DataFrame) -> dict[str, Column]:
+    return {str(title): Column.of_series(series) for title, series in frame.items()}
+
+
 def frame_of(columns: Mapping[str, Column], index: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({title: column.for_pandas() for title, column in columns.items()}, pd.Index(index, object))
 

@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel
 from scipy import sparse
 
 from scimc.arrays import Array, Sparse
 from scimc.data.blocks import BlockMatrix
-from scimc.data.column import Column, frame_of
+from scimc.data.column import Column
 from scimc.data.genes import identities
 from scimc.data.sparse_rows import Compressed, by_rows, rows_in, take
 
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 UNS_KEY = "scimc"  # each result's provenance, under its name
 COMBINED_KEY = "comparison"  # there, for a file with several results
 INPUT_LAYER = "input"  # keeps the user's X, where something else has taken its place
+
+AnnDataPart: TypeAlias = Literal["X", "layers", "raw"]  # raw is the one that has genes of its own
 
 
 class Names(BaseModel):
@@ -92,14 +93,7 @@ class Original:
     roles: Mapping[str, Column]  # for each `ColumnRole` that is filled, its tidied values
     anndata: "Path | AnnData | None" = None  # the user's whole object, or a stand-alone h5ad of it
     chosen_genes: list[int] | None = None  # the ascending places in `genes` of those to write, if not all are
-
-    @cached_property
-    def obs(self) -> pd.DataFrame:
-        return frame_of(self.cell_annotations, self.cells.names)
-
-    @cached_property
-    def var(self) -> pd.DataFrame:
-        return frame_of(self.gene_annotations, self.genes.names)
+    anndata_part: AnnDataPart | None = None  # where the values were, if they come from an AnnData
 
     @property
     def gene_ids(self) -> list[str]:

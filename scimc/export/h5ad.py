@@ -16,7 +16,7 @@ from scimc.arrays import Array
 from scimc.data.blocks import BlockMatrix
 from scimc.data.chosen_genes import ChosenGenes
 from scimc.data.dataset import Dataset
-from scimc.data.original import COMBINED_KEY, INPUT_LAYER, UNS_KEY
+from scimc.data.original import COMBINED_KEY, INPUT_LAYER, UNS_KEY, Original
 from scimc.export.annotations import (
     added_to_obs,
     as_uns,
@@ -29,7 +29,8 @@ from scimc.export.annotations import (
 )
 from scimc.export.h5ad_draft import Draft, add_columns, can_be_added_to, mapping
 from scimc.export.patched_file import PatchedFile
-from scimc.export.result import Result, places_in_raw, restored, was_read_from
+from scimc.export.raw_genes import places_in_raw
+from scimc.export.result import Result, restored
 
 GENELESS = ("obsm", "obsp", "uns")
 
@@ -103,10 +104,10 @@ class _Download:
 def _download_of(dataset: Dataset) -> Iterator[_Download]:
     """With the user's object in it, or else the matrix and the annotations as they were read."""
     original, source, places = dataset.original, dataset.original.anndata, None
-    if source is not None and not _is_usable(source, dataset):
+    if source is not None and not _is_usable(source, original):
         source = None
-    if source is not None and was_read_from(dataset, "raw"):
-        places = _places_of_own_genes(source, dataset)
+    if source is not None and original.anndata_part == "raw":
+        places = _places_of_own_genes(source, original)
         source = None if places is None else source
 
     with source.open("rb") if isinstance(source, Path) else io.BytesIO() as base:
@@ -132,7 +133,7 @@ def _download_of(dataset: Dataset) -> Iterator[_Download]:
 def _keep_what_has_no_genes(draft: Draft, dataset: Dataset) -> None:
     """Of the user's object, such as its UMAP. `dataset` has all the genes."""
     source = dataset.original.anndata
-    if source is None or not _is_usable(source, dataset):
+    if source is None or not _is_usable(source, dataset.original):
         return
     if isinstance(source, AnnData):
         draft.write_object(AnnData(obs=source.obs[[]], **{name: dict(getattr(source, name)) for name in GENELESS}))
@@ -144,30 +145,30 @@ def _keep_what_has_no_genes(draft: Draft, dataset: Dataset) -> None:
                 file.copy(name, draft.file)
 
 
-def _is_usable(source: Path | AnnData, dataset: Dataset) -> bool:
+def _is_usable(source: Path | AnnData, original: Original) -> bool:
     if isinstance(source, Path):
         with source.open("rb") as stream, h5py.File(stream) as file:
             return can_be_added_to(file)
     # Its owner may have filtered or sorted it since it was read.
-    original, holder = dataset.original, source.raw if was_read_from(dataset, "raw") else source
+    holder = source.raw if original.anndata_part == "raw" else source
     return holder is not None and all(
         list(map(str, names)) == axis.as_given
         for names, axis in ((source.obs_names, original.cells), (holder.var_names, original.genes))
     )
 
 
-def _places_of_own_genes(source: Path | AnnData, dataset: Dataset) -> Array | None:
+def _places_of_own_genes(source: Path | AnnData, original: Original) -> Array | None:
+    def is_too_long(_: str, part: h5py.HLObject) -> bool | None:
+        """The reader may not have weighed var, which can claim any size. None lets h5py go on."""
+        return (getattr(part, "size", None) or 0) > len(original.genes.names) or None
+
     if isinstance(source, AnnData):
-        return places_in_raw(dataset.original, source.var_names)
+        return places_in_raw(original, source.var)
     with source.open("rb") as stream, h5py.File(stream) as file:
         var = file["var"]
-        if isinstance(var, h5py.Dataset):
+        if isinstance(var, h5py.Dataset) or var.visititems(is_too_long):
             return None
-        index = var[var.attrs["_index"]]
-        names = index if isinstance(index, h5py.Dataset) else index.get("values", index.get("codes"))
-        if len(names) > len(dataset.original.genes.names):
-            return None
-        return places_in_raw(dataset.original, list(map(str, read_elem(index))))
+        return places_in_raw(original, read_elem(var))
 
 
 def _replace_records(draft: Draft, dataset: Dataset) -> None:

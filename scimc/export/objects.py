@@ -1,7 +1,6 @@
 """Datasets and results as the objects that a Python user holds."""
 
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,8 @@ from scimc.data.original import INPUT_LAYER, Original
 from scimc.data.study import Protein
 from scimc.errors import Refusal
 from scimc.export.annotations import LABEL_TITLE, added_to_obs, free_name, has_needless_labels, obs_of, var_of
-from scimc.export.result import places_in_raw, restored, was_read_from
+from scimc.export.raw_genes import places_in_raw
+from scimc.export.result import restored
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -24,16 +24,25 @@ if TYPE_CHECKING:
 PROTEIN_KEY = "protein_counts"  # in obsm, where the reader finds them again
 
 
-def restored_array(dataset: Dataset, matrix: BlockMatrix, var_names: Sequence[str] | None = None) -> Array:
-    """A result as cells by genes, on the user's axes and scale. With an AnnData's `var_names` it fits its layers."""
+def genes_of_layers(original: Original, adata: "AnnData") -> Array | None:
+    """The places of its own genes among those that were read from it. None if they are the same."""
+    if original.anndata_part != "raw":
+        return None
+    if (places := places_in_raw(original, adata.var)) is None:
+        raise Refusal(
+            "The counts are in raw, and nothing shows which of its genes are those of var: it lacks some, or has them "
+            "twice or under other names. Work on adata.raw.to_adata()."
+        )
+    return places
+
+
+def restored_array(dataset: Dataset, matrix: BlockMatrix, genes: Array | None = None) -> Array:
+    """A result as cells by genes, on the user's axes and scale; if `genes` are given, of only those."""
     whole = restored(dataset.original, matrix)
-    if var_names is not None and was_read_from(dataset, "raw"):
-        if (places := places_in_raw(dataset.original, var_names)) is None:
-            raise Refusal("The counts are in raw, which lacks some genes of var. Work on adata.raw.to_adata().")
-        whole = whole.with_genes(places)
+    whole = whole if genes is None else whole.with_genes(genes)
     values = np.empty(whole.shape, np.float32, order="F")  # as the blocks are
-    for genes, block in whole.blocks():
-        values[:, genes] = block
+    for span, block in whole.blocks():
+        values[:, span] = block
     return values
 
 
@@ -44,7 +53,7 @@ def as_anndata(dataset: Dataset) -> "AnnData":
     original = dataset.original
     if isinstance(original.anndata, Path):
         with warnings.catch_warnings(action="ignore"):  # on old layouts and repeated names, which the notes cover
-            adata = _with_x_as_read(anndata.read_h5ad(original.anndata), dataset)
+            adata = _with_x_as_read(anndata.read_h5ad(original.anndata), original)
         for title, values in added_to_obs(dataset, adata.obs.columns).items():
             adata.obs[title] = values
     else:
@@ -57,14 +66,14 @@ def as_anndata(dataset: Dataset) -> "AnnData":
     return adata
 
 
-def _with_x_as_read(adata: "AnnData", dataset: Dataset) -> "AnnData":
-    if was_read_from(dataset, "raw") and not adata.raw.var_names.equals(adata.var_names):
+def _with_x_as_read(adata: "AnnData", original: Original) -> "AnnData":
+    if original.anndata_part == "raw" and not adata.raw.var_names.equals(adata.var_names):
         return adata.raw.to_adata()
-    if not was_read_from(dataset, "X"):
+    if original.anndata_part != "X":
         if adata.X is not None:
             adata.layers[free_name(INPUT_LAYER, adata.layers)] = adata.X
             adata.X = None  # or else the counts would be written into it
-        adata.X = _as_read(dataset.original)
+        adata.X = _as_read(original)
     return adata
 
 

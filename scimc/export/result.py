@@ -4,19 +4,14 @@ It arrives linear, in the study's cells and genes. It leaves on the input's scal
 that were set aside are as they were read.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
-import pandas as pd
+from typing import Any
 
 from scimc.arrays import Array, spans
 from scimc.data.blocks import BlockMatrix
-from scimc.data.dataset import Dataset
 from scimc.data.original import Original
-from scimc.reading.names import made_unique
 
 BLOCK_ENTRIES = 1_000_000
 TEXT_SWELLING = 5  # a block takes this many times more memory on its way to text
@@ -49,20 +44,3 @@ def gene_spans(shape: tuple[int, int], swelling: int = 1) -> list[slice]:
 def rows_of_genes(matrix: BlockMatrix, swelling: int = 1) -> Iterator[Array]:
     """Blocks of genes by cells."""
     return (matrix.read(genes).T for genes in gene_spans(matrix.shape, swelling))
-
-
-def was_read_from(dataset: Dataset, part: Literal["X", "raw"]) -> bool:
-    """Of an AnnData's matrices. Raw is the one that has genes of its own."""
-    *holders, name = (dataset.summary.layer or "X").split("/")  # such as rna/raw, in a MuData
-    return name == part and holders[-1:] != ["layers"]
-
-
-def places_in_raw(original: Original, var_names: Sequence[str]) -> Array | None:
-    """Where an AnnData's own genes lie among those that were read from its raw. None if some are not there."""
-    wanted = made_unique(list(var_names))
-    for names in (original.genes.as_given, original.genes.names):
-        places = pd.Index(made_unique(names)).get_indexer(pd.Index(wanted))
-        if (places >= 0).all():
-            return places
-    was_renamed = len(wanted) == len(original.genes.names)
-    return np.arange(len(wanted)) if was_renamed else None

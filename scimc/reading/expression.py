@@ -1,7 +1,7 @@
 """A matrix of genes by cells in which every row and column has a name of its own."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -80,9 +80,7 @@ class Expression:
         return Expression(layout, genes, cells, var)
 
     def gene_spellings(self) -> list[list[str]]:
-        """The genes' names, then each annotation that could be their identifiers or symbols."""
-        others = [column for column in self.var.values() if column.levels and 2 * len(column.levels) > len(self.genes)]
-        return [self.genes, *(column.texts() for column in others[:3]), *self.gene_identities()[::2]]
+        return spellings_of_genes(self.genes, self.var)
 
     def gene_identities(self) -> list[list[str]]:
         """Identifiers, names and symbols: the more certain first."""
@@ -129,6 +127,12 @@ class Expression:
             return divmod(number, len(self.cells))
         line, place = int(np.searchsorted(self.values.indptr, number, "right")) - 1, int(self.values.indices[number])
         return (line, place) if self.values.format == "csr" else (place, line)
+
+
+def spellings_of_genes(names: list[str], annotations: Mapping[str, Column]) -> list[list[str]]:
+    """Their names, then each annotation that could be their identifiers or symbols."""
+    others = [column for column in annotations.values() if column.levels and 2 * len(column.levels) > len(names)]
+    return [names, *(column.texts() for column in others[:3]), *identities(names, annotations)]
 
 
 def match_any_spelling(wanted: Sequence[list[str]], offered: Sequence[list[str]]) -> Array:

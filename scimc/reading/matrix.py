@@ -12,7 +12,7 @@ from scipy import sparse
 from scimc.arrays import Array, Progress, Sparse, spans
 from scimc.data.blocks import BLOCK_ENTRIES
 from scimc.data.mapped import Room, converted, extremes, overwrite, room_of, stretch
-from scimc.data.original import AsRead, Names
+from scimc.data.original import AnnDataPart, AsRead, Names
 from scimc.data.scale import MAX_VALUE, Scale, judge_scale, linear
 from scimc.data.sparse_rows import Compressed, by_rows, product, rows_in
 from scimc.data.study import Protein
@@ -50,6 +50,7 @@ class Origin:
     layers: list[str]
     identities: str | None
     anndata: Any  # as in Original
+    anndata_part: AnnDataPart | None
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ def _sample(table: Table, holder: Any, options: ReadOptions, mentioned: set[str]
             beside = replace(beside, values=beside.values.T[cells].T, columns=beside.columns.take(cells))
         layout = layout.only(np.isin(layout.features, IN_DOWNLOADS), layout.is_cell)
     expression = Expression.of(layout)
-    origin = Origin(table.format, table.producer, table.layer, list(table.layers), table.identities, anndata)
+    origin = Origin(
+        table.format, table.producer, table.layer, list(table.layers), table.identities, anndata, table.anndata_part
+    )
     return _Sample(table.sample, expression, antibodies_of(expression, beside), origin, table.notes)
 
 

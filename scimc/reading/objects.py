@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from scimc.arrays import Array
-from scimc.data.column import H5AD_INDEX, Column
+from scimc.data.column import H5AD_INDEX, Column, columns_of
+from scimc.data.original import AnnDataPart
 from scimc.errors import Refusal
 from scimc.reading.formats.choice import check_layer, choose_layer
 from scimc.reading.table import Axis, Table, Values, compact, from_dense, named_axis
@@ -49,7 +50,8 @@ def _of_anndata(adata: Any, upload: Upload) -> Table:
         matrix = holder.X if layer is None else holder.layers[layer]
         if matrix is None:
             raise NoMatrix("It has no data: its X is empty.")
-        return Table(_values(matrix, upload), cells, _axis(holder.var), "AnnData", "cells-by-genes")
+        part: AnnDataPart = "raw" if holder is not adata else "X" if layer is None else "layers"
+        return Table(_values(matrix, upload), cells, _axis(holder.var), "AnnData", "cells-by-genes", anndata_part=part)
 
     if adata.isbacked and not adata.file.is_open:  # as after to_memory(); AnnData reopens it likewise
         adata.file.open()
@@ -67,11 +69,7 @@ def _of_anndata(adata: Any, upload: Upload) -> Table:
 
 
 def _axis(frame: pd.DataFrame) -> Axis:
-    return Axis(frame.index.astype(str).tolist(), _columns(frame), H5AD_INDEX)
-
-
-def _columns(frame: pd.DataFrame) -> dict[str, Column]:
-    return {str(title): Column.of_series(series) for title, series in frame.items()}
+    return Axis(frame.index.astype(str).tolist(), columns_of(frame), H5AD_INDEX)
 
 
 def _of_index(index: pd.Index) -> Axis:
@@ -98,7 +96,7 @@ def _of_frame(frame: pd.DataFrame, upload: Upload) -> Table:
         is_plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in numbers.dtypes)
         values = _values(numbers.to_numpy() if is_plain else numbers.to_numpy(float, na_value=np.nan), upload)
     rows = _of_index(frame.index)
-    rows = replace(rows, annotations=rows.annotations | _columns(frame.loc[:, ~is_numeric]))
+    rows = replace(rows, annotations=rows.annotations | columns_of(frame.loc[:, ~is_numeric]))
     if rows.names is None and rows.annotations:
         (title, first), *others = rows.annotations.items()
         if 2 * len(first.levels or ()) > len(frame):  # as read_csv gives it without index_col

@@ -79,6 +79,7 @@ def read_dataset(
         whole.var,
         columns.values,
         matrix.origin.anndata,
+        anndata_part=matrix.origin.anndata_part,
     )
     if GENES.name in sources:
         with space.opened("list of genes", sources[GENES.name]) as upload:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from scimc.arrays import Array, Sparse, spans
 from scimc.data.column import Column
+from scimc.data.original import AnnDataPart
 from scimc.data.sparse_rows import GrowingRows, index_type, take
 from scimc.data.summary import Orientation
 from scimc.errors import Refusal
@@ -58,6 +59,7 @@ class Table:
     identities: str | None = None  # the annotation that the file itself marks as the cells' groups
     antibodies: "Table | None" = None  # antibodies by cells, where they are kept apart from the genes
     anndata: Path | None = None  # the user's whole object as an h5ad file, which lasts as long as the upload's scratch
+    anndata_part: AnnDataPart | None = None
 
     def __post_init__(self) -> None:
         for axis, length, noun in zip((self.rows, self.columns), self.values.shape, ("rows", "columns"), strict=True):

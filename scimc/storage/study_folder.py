@@ -32,7 +32,7 @@ from scimc.data.column import Column
 from scimc.data.dataset import Dataset, study_of
 from scimc.data.files import BlockFile, link_or_copy
 from scimc.data.mapped import file_of, open_array, pieces
-from scimc.data.original import AsRead, Names, Original
+from scimc.data.original import AnnDataPart, AsRead, Names, Original
 from scimc.data.roles import LABELS, TIMES
 from scimc.data.scale import linear
 from scimc.data.study import Bulk, Protein, Study
@@ -53,6 +53,7 @@ class Contents(BaseModel):
     antibodies: list[str] | None = None
     imputed: list[str]
     chosen_genes: list[int] | None = None
+    anndata_part: AnnDataPart | None = None
 
 
 def save_dataset(dataset: Dataset, folder: Path, *, by_gene: bool = True) -> None:
@@ -89,6 +90,7 @@ def save_dataset(dataset: Dataset, folder: Path, *, by_gene: bool = True) -> Non
         antibodies=study.protein.antibodies if study.protein else None,
         imputed=list(study.imputed),
         chosen_genes=original.chosen_genes,
+        anndata_part=original.anndata_part,
     )
     (folder / "study.json").write_text(contents.model_dump_json(), encoding="utf-8")
     (folder / "summary.json").write_text(dataset.summary.model_dump_json(), encoding="utf-8")
@@ -121,6 +123,7 @@ class StoredDataset(Dataset):
             annotations["roles"] if "roles" in annotations else self._roles_of_first_release(),
             anndata if anndata.exists() else None,
             contents.chosen_genes,
+            contents.anndata_part,
         )
 
     @cached_property

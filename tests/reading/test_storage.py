@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from scimc.export.annotations import obs_of, var_of
 from scimc.reading.options import Limits, ReadOptions
 from scimc.reading.reader import read_dataset
 from scimc.storage.study_folder import load_dataset, save_dataset
@@ -54,7 +55,8 @@ def test_annotations_roles_and_the_users_object_are_kept(tmp_path):
     np.testing.assert_equal(astuple(stored.study.protein), (["CD4", "CD8"], protein.to_numpy()))
     for part in ("obs", "var"):
         pd.testing.assert_frame_equal(getattr(stored.study, part), getattr(read.study, part))
-        pd.testing.assert_frame_equal(getattr(stored.original, part), getattr(read.original, part))
+    pd.testing.assert_frame_equal(obs_of(stored), obs_of(read))
+    pd.testing.assert_frame_equal(var_of(stored.original), var_of(read.original))
 
 
 def test_the_summary_is_had_without_opening_anything_else(tmp_path):

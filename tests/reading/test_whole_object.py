@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import scimc
 from scimc.data.blocks import BlockMatrix
 from scimc.errors import Refusal
 from scimc.export import result as results
 from scimc.export.h5ad import combined_h5ad_chunks, h5ad_chunks
-from scimc.export.objects import as_anndata, restored_array
+from scimc.export.objects import as_anndata, genes_of_layers, restored_array
 from scimc.export.result import Result
 from scimc.reading.options import Limits, ReadOptions
 from scimc.reading.reader import read_dataset
@@ -193,9 +194,74 @@ def test_counts_in_raw_give_x_its_own_genes_and_obsm_all_of_them(tmp_path, in_me
     np.testing.assert_array_equal(ours.obsm["halved_raw_genes"], HALVED)
     np.testing.assert_array_equal(ours.layers["input"], adata.X)
     np.testing.assert_array_equal(ours.var["place"], [9, 1, 0, np.nan, 20])
-    np.testing.assert_array_equal(restored_array(dataset, result.matrix, adata.var_names), HALVED[:, places])
-    with pytest.raises(Refusal, match="lacks some genes"):
-        restored_array(dataset, result.matrix, ["g3", "another"])
+    genes = genes_of_layers(dataset.original, adata)
+    np.testing.assert_array_equal(restored_array(dataset, result.matrix, genes), HALVED[:, places])
+    with pytest.raises(Refusal, match="lacks some"):
+        genes_of_layers(dataset.original, anndata.AnnData(var=pd.DataFrame(index=["g3", "another"])))
+
+
+GENES = [f"g{number}" for number in range(38)]
+IDS = [f"ID{number}" for number in range(38)]
+TWINS = ["TBCE", "TBCE", *GENES[2:]]
+BACKWARDS = list(range(38))[::-1]
+
+
+def with_raw(raw_names, names, places, **columns):
+    """The counts are in raw. Since that was set, var has got other names, and has been cut or sorted."""
+    adata = anndata.AnnData(COUNTS[:, :38], var=pd.DataFrame(columns, raw_names))
+    adata.raw = adata.copy()
+    adata.var_names = names
+    adata = adata[:, places].copy()
+    adata.X = np.full(adata.shape, -0.5, np.float32)
+    return adata
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize(
+    ("raw_names", "names", "places", "columns"),
+    [
+        (IDS, GENES, BACKWARDS, {"symbol": GENES}),
+        (GENES, IDS, [9, 1, 20], {"accession": IDS}),
+        (GENES, [name.upper() for name in GENES], BACKWARDS, {}),
+        (GENES, ["renamed", *GENES[1:]], list(range(38)), {}),
+        (TWINS, TWINS, list(range(38)), {}),
+        (TWINS, TWINS, BACKWARDS, {"gene_ids": IDS}),
+        (TWINS, TWINS, [1, 9, 20], {"gene_ids": IDS}),
+        (list(map(str, range(38))), list(map(str, BACKWARDS)), BACKWARDS, {"gene_ids": IDS}),
+    ],
+    ids=["symbols", "ids", "capitals", "one renamed", "twins", "twins sorted", "second twin", "numbered anew"],
+)
+def test_the_genes_of_var_are_found_in_raw_by_what_they_share(tmp_path, in_memory, raw_names, names, places, columns):
+    adata = with_raw(raw_names, names, places, **columns)
+    dataset = dataset_of(adata if in_memory else written(adata, tmp_path / "in.h5ad"), tmp_path)
+    ours = opened(tmp_path, h5ad_chunks(dataset, halved(dataset)))
+    assert ours.var_names.equals(adata.var_names)
+    np.testing.assert_array_equal(ours.X, HALVED[:, places])
+
+
+@pytest.mark.parametrize(
+    ("raw_names", "names", "places"),
+    [(GENES, IDS, BACKWARDS), (GENES, ["renamed", *GENES[1:]], BACKWARDS), (TWINS, TWINS, [1, 9, 20])],
+    ids=["all renamed", "one renamed", "second twin"],
+)
+def test_genes_that_cannot_be_found_in_raw_are_not_guessed(tmp_path, raw_names, names, places):
+    adata = with_raw(raw_names, names, places)
+    dataset = dataset_of(written(adata, tmp_path / "in.h5ad"), tmp_path)
+    ours = opened(tmp_path, h5ad_chunks(dataset, halved(dataset)))
+    assert ours.var_names[2:].tolist() == GENES[2:]
+    np.testing.assert_array_equal(ours.X, HALVED[:, :38])
+    with pytest.raises(Refusal, match="which of its genes"):
+        scimc.impute(adata, "magic")
+
+
+def test_raw_is_known_as_such_in_a_file_that_was_chosen_among_several(tmp_path):
+    (folder := tmp_path / "days").mkdir()
+    for name in ("day1.h5ad", "day2.h5ad"):
+        written(with_raw(GENES, GENES, BACKWARDS), folder / name)
+    dataset = dataset_of(folder, tmp_path, layer="day2.h5ad")
+    ours = opened(tmp_path, h5ad_chunks(dataset, halved(dataset)))
+    np.testing.assert_array_equal(ours[:, GENES].X, HALVED[:, :38])
+    np.testing.assert_array_equal(as_anndata(dataset)[:, GENES].X, COUNTS[:, :38])
 
 
 def test_a_mudata_gives_its_rna_back_also_where_the_counts_are_in_raw(tmp_path):

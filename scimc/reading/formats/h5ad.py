@@ -11,8 +11,8 @@ import numpy as np
 from anndata.io import read_elem
 from scipy import sparse
 
-from scimc.data.column import H5AD_INDEX, Column
-from scimc.data.original import COMBINED_KEY, INPUT_LAYER, UNS_KEY
+from scimc.data.column import H5AD_INDEX, Column, columns_of
+from scimc.data.original import COMBINED_KEY, INPUT_LAYER, UNS_KEY, AnnDataPart
 from scimc.data.scale import are_counts
 from scimc.data.titles import Titles
 from scimc.reading.formats import choice
@@ -76,7 +76,8 @@ def layers_of(file: h5py.Group, upload: Upload) -> Layers:
                 if is_by_cell
                 else read_compressed(element, upload, shape[::-1]).T
             )
-        return Table(values, axis("obs"), axis(var_path), "h5ad", "cells-by-genes")
+        part: AnnDataPart = "raw" if var_path != "var" else "X" if matrix_path == "X" else "layers"
+        return Table(values, axis("obs"), axis(var_path), "h5ad", "cells-by-genes", anndata_part=part)
 
     paths = {"X": ("X", "var")}
     paths |= {layer_name(name): (f"layers/{name}", "var") for name in file.get("layers", ())}
@@ -129,8 +130,7 @@ def axis_of(file: h5py.Group, path: str, upload: Upload) -> Axis:
     upload.check_array(_weigh(element))
     with warnings.catch_warnings(action="ignore"):
         frame = read_elem(element)
-    columns = {str(title): Column.of_series(frame[title]) for title in frame.columns}
-    return Axis(texts_of(frame.index), columns, H5AD_INDEX)
+    return Axis(texts_of(frame.index), columns_of(frame), H5AD_INDEX)
 
 
 def _weigh(element: h5py.Group | h5py.Dataset, depth: int = 0) -> int:
