@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -15,12 +15,13 @@ from scimc.arrays import Array
 from scimc.data.column import Column
 from scimc.data.roles import DESIGN_ROLES, LABELS
 from scimc.reading.names import BARCODE, cell_key, made_unique, match_cells, repeated
+from scimc.reading.vocabulary import sampled
 
 MAX_SAMPLES = 1000
 MAX_SAMPLE_COLUMNS = 8
 MIN_RARE_BARCODE = 14  # letters. Plates use the same few short barcodes for every sample
 MIN_SHARED_BARCODES = 5
-MIN_SHARE_AGREEING = 0.8  # of the cells that match somehow, for the samples' names to have the last word
+MIN_SHARE_AGREEING = 0.8  # of the cells that could match, for names or samples to have the last word
 _FIRST_LANE = re.compile(r" [-.]1(?![^\W_])")
 
 
@@ -45,6 +46,15 @@ class CellNames:
     spellings: list[list[str]]  # each may have repeats
     annotations: Mapping[str, Column]
     are_in_users_order: bool = True
+
+    @cached_property
+    def numbers(self) -> list[list[str]]:
+        """The spellings that may be no more than the rows' numbers."""
+        return [names for names in self.spellings if all(map(str.isdigit, sampled(names)))]
+
+    @cached_property
+    def words(self) -> list[list[str]]:
+        return [names for names in self.spellings if names not in self.numbers]
 
     @cached_property
     def barcoded(self) -> list[str]:
@@ -76,6 +86,10 @@ def _around_barcodes(names: list[str]) -> list[str]:
 
 def find_cells(ours: CellNames, theirs: CellNames) -> Array:
     """For each of our cells, its place among theirs, or -1. A cell that could be one of several gets none."""
+    if all(side.numbers and side.words for side in (ours, theirs)):  # either may have been sorted and numbered anew
+        places = find_cells(*(replace(side, spellings=side.words) for side in (ours, theirs)))
+        if _n_found(places) >= MIN_SHARE_AGREEING * min(len(places), len(theirs.words[0])):
+            return places
     n_theirs, pairs = len(theirs.spellings[0]), list(product(ours.spellings, theirs.spellings))
     is_same_list = ours.are_in_users_order and any(wanted == offered for wanted, offered in pairs)
     if any(wanted == offered and not repeated(wanted) for wanted, offered in pairs):

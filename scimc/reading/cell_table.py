@@ -19,7 +19,7 @@ from scimc.reading.formats.numbers import is_number
 from scimc.reading.names import BARCODE, cell_key, made_unique, repeated
 from scimc.reading.sources import Source, as_path
 from scimc.reading.upload import Upload
-from scimc.reading.vocabulary import are_row_numbers, sampled
+from scimc.reading.vocabulary import are_row_numbers
 from scimc.wording import counted, listed, quoted
 
 MIN_MATCHED_SHARE = 0.2  # fewer could be barcodes that two samples share by chance
@@ -79,9 +79,7 @@ def read_cell_table(source: Source, noun: str, upload: Upload) -> CellTable:
 
 def aligned(table: CellTable, matrix: Expression, noun: str, notes: list[str]) -> dict[str, Column]:
     """The table's columns in the matrix's order of cells. Names go before numbers, and numbers before position."""
-    spellings = matrix.cell_names.spellings if matrix.cells_are_named else []
-    numbers = [names for names in spellings if all(map(str.isdigit, sampled(names)))]
-    words = [names for names in spellings if not any(names is other for other in numbers)]
+    numbers, words = (matrix.cell_names.numbers, matrix.cell_names.words) if matrix.cells_are_named else ([], [])
     if words and (parsed := table.by_name({cell_key(name) for names in words for name in names}, noun)):
         return _by_name(parsed, replace(matrix.cell_names, spellings=words), noun, notes)
     if numbers and (parsed := table.by_name(set().union(*numbers), noun)):

@@ -2,7 +2,9 @@
 
 import tracemalloc
 
+import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -10,7 +12,8 @@ from scimc.data import blocks
 from scimc.data.scale import TRANSFORM_NAMES, transformed
 from scimc.errors import Refusal
 from scimc.reading import companions, expression, on_disk, table
-from scimc.reading.options import ReadOptions
+from scimc.reading.options import Limits, ReadOptions
+from scimc.reading.reader import read_dataset
 from tests.support.file_formats import WRITERS, h5ad, per_cell_members, transposed_text, zipped
 from tests.support.reading import CLEAN, MESSY, Named, read, text_of
 from tests.support.studies import grouped_study
@@ -234,9 +237,21 @@ def test_an_imputed_matrix_without_names_is_taken_by_position(tmp_path):
     assert "by position" in notes
 
 
-def test_an_imputed_h5ad_gives_the_layer_of_its_name(tmp_path):
-    values, _ = imputed_as_read(tmp_path, h5ad(RAW, layers={"other": 2 * SMOOTH.T, "mine": SMOOTH.T}))
+@pytest.mark.parametrize(("other", "own"), [("other", "mine"), ("other", "X_mine"), ("error_of_mine", "mine")])
+def test_an_imputed_h5ad_gives_the_layer_of_its_name(tmp_path, other, own):
+    layers = {other: 2 * SMOOTH.T, own: SMOOTH.T}
+    values, _ = imputed_as_read(tmp_path, h5ad(RAW, layers=layers))
     np.testing.assert_allclose(values, SMOOTH, rtol=1e-6)
+
+
+def test_barcodes_go_before_row_numbers_that_both_matrices_have(tmp_path):
+    def numbered(cells):
+        obs = pd.DataFrame({"barcode": np.array(RAW.cells)[cells]}).rename(index=str)
+        return anndata.AnnData(COUNTS.T[cells], obs, pd.DataFrame(index=RAW.genes))
+
+    sources = {"matrix": numbered(slice(None)), "truth": numbered(slice(None, None, -1))}
+    study = read_dataset(sources, ReadOptions(), Limits(), tmp_path).study
+    np.testing.assert_array_equal(study.truth.dense(), study.counts.toarray())
 
 
 def test_bulk_is_matched_by_identifier_where_the_matrix_has_symbols(tmp_path):

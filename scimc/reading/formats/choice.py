@@ -64,8 +64,9 @@ def check_layer(table: Table, wanted: str | None) -> None:
 def named_result(layers: Layers, result: str) -> tuple[str, Table]:
     """A result is not counts, so only its name tells it from the main matrix."""
 
-    def unfitness(name: str) -> tuple[bool, bool]:
-        return result.lower() not in name.lower(), naming.kind_of(naming.words_of(name)) >= Kind.UNSPLICED
+    def unfitness(name: str) -> tuple[bool, bool, bool]:
+        is_other = name.rpartition("/")[2].lower() != result.lower()
+        return is_other, result.lower() not in name.lower(), naming.kind_of(naming.words_of(name)) >= Kind.UNSPLICED
 
     for found in _readable(layers, sorted(layers, key=unfitness)):
         return found
