@@ -107,7 +107,8 @@ def as_uns(record: Any) -> Any:
 
 
 def _frame(columns: dict[str, Column], axis: Names) -> pd.DataFrame:
-    index = columns.pop(H5AD_INDEX).texts() if H5AD_INDEX in columns else axis.names
+    own = columns.pop(H5AD_INDEX).texts() if H5AD_INDEX in columns else axis.names
+    index = [text or name for text, name in zip(own, axis.names, strict=True)]  # only some samples may have had one
     values = (column.for_pandas() for column in columns.values())
     return storable_frame(pd.DataFrame(dict(zip(element_names(columns), values, strict=True)), index))
 

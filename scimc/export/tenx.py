@@ -37,7 +37,9 @@ def _members(dataset: Dataset, result: Result) -> Iterator[tuple[str, Iterable[b
     if labels := original.roles.get(LABELS.name):
         yield "labels.csv", [table_csv({"cell": cells, LABEL_TITLE: labels.texts()}).encode()]
     if (columns := cell_columns(dataset)).keys() - {LABEL_TITLE}:
-        fields = {title: column.texts() if column.levels else column.values for title, column in columns.items()}
+        fields = {
+            title: column.values if column.levels is None else column.texts() for title, column in columns.items()
+        }
         yield "metadata.csv", [table_csv({free_name("cell", columns): cells, **fields}).encode()]
 
 

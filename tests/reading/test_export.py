@@ -156,6 +156,24 @@ def test_scanpy_opens_the_10x_folder(tmp_path, stored):
     assert json.loads((folder / "provenance.json").read_text()) == PROVENANCE
 
 
+def test_an_empty_column_is_empty_in_the_10x_folders_metadata(tmp_path):
+    obs = pd.DataFrame({"remark": pd.Categorical([None] * len(CLEAN.cells))}, CLEAN.cells)
+    anndata.AnnData(CLEAN.values.T, obs, pd.DataFrame(index=CLEAN.genes)).write_h5ad(path := tmp_path / "in.h5ad")
+    dataset = read(tmp_path, path)
+    with zipfile.ZipFile(io.BytesIO(b"".join(mtx_chunks(dataset, halved(dataset))))) as archive:
+        assert pd.read_csv(archive.open("metadata.csv"))["remark"].isna().all()
+
+
+def test_a_gene_keeps_its_name_where_only_other_samples_have_identifiers(tmp_path):
+    ids, counts = [f"ENSG9{number:010}" for number in range(len(CLEAN.genes))], CLEAN.values.T + 1
+    tables = {"a": pd.DataFrame({"symbol": CLEAN.genes}, ids), "b": pd.DataFrame(index=[*CLEAN.genes[1:], "OWN"])}
+    for sample, var in tables.items():
+        obs = pd.DataFrame(index=[f"{sample}{number}" for number in range(len(counts))])
+        anndata.AnnData(counts, obs, var).write_h5ad(tmp_path / f"{sample}.h5ad")
+    dataset = read(tmp_path, {sample: tmp_path / f"{sample}.h5ad" for sample in tables})
+    assert opened(tmp_path, h5ad_chunks(dataset, halved(dataset))).var_names.tolist() == [*ids, "OWN"]
+
+
 def test_every_size_of_value_reads_back_exactly_from_matrix_market():
     powers = np.float32(10.0 ** np.arange(-44, 39))
     bits = np.random.default_rng(0).integers(1, 0x7F800000, (100, len(powers)), np.int32).view(np.float32)
