@@ -10,7 +10,8 @@ from scimc.errors import Refusal
 from scimc.wording import listed, quoted
 
 MAX_CHARACTERS = 200
-_TIME = re.compile(r"([^\W\d_]*)[\s_.:=-]*?((?:(?<![\w-])-)?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)[\s_-]*([^\W\d_]*)\.?")
+_NUMBER = r"(?:(?<![\w-])-)?(?:\d+(?:[.,]\d+)?|(?<![\w.])\.\d+)(?:e[-+]?\d+)?"  # in day-5 and day.5 it is 5
+_TIME = re.compile(rf"([^\W\d_]*)[\s_.:=-]*?({_NUMBER})[\s_-]*([^\W\d_]*)\.?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _HOURS = {
     unit: hours
