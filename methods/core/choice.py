@@ -57,7 +57,10 @@ def choose_methods(
         given[method_id][name] = [value.strip() for value in values.split(",")]
 
     chosen: dict[str, dict[str, Any]] = {}
-    for method_id, own in entries:
+    for method_id, in_own_name in entries:
+        fields = get_method(method_id).parameters.model_fields
+        spelt = {_spelt(field): field for field in fields}
+        own = {name if name in fields else spelt.get(name, name): value for name, value in in_own_name.items()}
         scheduled = {"shortened": [str(schedule == "default")]} if get_method(method_id).training else {}
         grid = scheduled | given[method_id] | {name: [value] for name, value in own.items()}
         named = {*own, *(scheduled if names_schedule else ())}
@@ -73,10 +76,15 @@ def choose_methods(
 def _named(method_id: str, settings: dict[str, Any]) -> str:
     """From validated values, so that one setting has one name however it was spelt."""
     texts = {
-        name: "auto" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value).lower()
+        name: "auto" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
         for name, value in settings.items()
     }
-    return method_id + "".join(f"@{name}={re.sub(r'[^a-z0-9_.+-]', '-', text)}" for name, text in texts.items())
+    return method_id + "".join(f"@{_spelt(name)}={_spelt(text)}" for name, text in texts.items())
+
+
+def _spelt(text: str) -> str:
+    """A parameter or a value, as it stands in a method's name."""
+    return re.sub(r"[^a-z0-9_.+-]", "-", text.lower())
 
 
 def _validated(method: Method, given: dict[str, str]) -> dict[str, Any]:
@@ -96,7 +104,8 @@ def _validated(method: Method, given: dict[str, str]) -> dict[str, Any]:
 def _typed(text: str, schema: dict[str, Any]) -> Any:
     """Pydantic reads numbers and booleans from text, but neither None nor a choice among numbers."""
     alternatives = schema.get("anyOf", [schema])
-    choices = {str(choice).lower(): choice for option in alternatives for choice in option.get("enum", ())}
+    listed = [choice for option in alternatives for choice in option.get("enum", ())]
+    choices = {spell(str(choice)): choice for spell in (_spelt, str.lower) for choice in listed}
     if {"type": "null"} in alternatives:
         choices = dict.fromkeys(("", "none", *AUTOMATIC)) | choices
     for word in choices.keys() & AUTOMATIC:

@@ -30,6 +30,8 @@ class _Parameter(BaseModel):
     def as_field(self) -> tuple[Any, Any]:
         # Never free text: it comes from strangers, and the function might evaluate it or open it as a file.
         kind: Any = Literal[(self.default, *self.choices)] if isinstance(self.default, str) else type(self.default)
+        if kind is int and any(bound % 1 for bound in (self.minimum, self.maximum) if bound):
+            kind = float
         return kind, Field(self.default, ge=self.minimum, le=self.maximum, description=self.description)
 
 

@@ -18,9 +18,9 @@ R_METHODS_VARIABLE = "SCIMC_R_METHODS_DIR"
 # An id goes into addresses, file names and headers as it is.
 VALID_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 # A method may enter several times, as magic@t=1 and magic@t=2. Such a name is safe in the same places.
-SETTINGS = re.compile(r"(@[a-z0-9_]+=[A-Za-z0-9_.+-]+)*")
+SETTINGS = re.compile(r"(@[a-z0-9_.+-]+=[A-Za-z0-9_.+-]+)*")
 SETTINGS_IN_WORDS = {"shortened=true": "default schedule", "shortened=false": "original schedule"}
-RESERVED_IDS = ("all", "auto", "default", "scimc", "truth")
+RESERVED_IDS = ("all", "auto", "automatic", "default", "scimc", "truth")
 
 
 @cache
