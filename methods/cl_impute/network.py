@@ -24,7 +24,7 @@ def in_blocks(compute: Callable[[slice], Tensor], n_rows: int, n_cells: int) -> 
     """For rows that each meet all cells. Of many, a block's scores are dropped, and made again for the gradient."""
     if n_cells**2 <= PAIRS_AT_ONCE:
         return [compute(slice(0, n_rows))]
-    return [checkpoint(compute, rows, use_reentrant=False) for rows in spans(n_rows, max(PAIRS_AT_ONCE // n_cells, 1))]
+    return [checkpoint(compute, rows, use_reentrant=False) for rows in spans(n_rows, PAIRS_AT_ONCE // n_cells)]
 
 
 class Encoder(nn.Module):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
-from scimc.arrays import Array, Progress, Sparse
+from scimc.arrays import Array, Progress, Sparse, within
 from scimc.costs import Cost, Shape
 from scimc.data.blocks import BlockMatrix
 from scimc.data.units import COUNTS, Units
@@ -121,7 +121,7 @@ class Context:
 
     def part(self, start: float, stop: float) -> "Context":
         """The context of a stage that takes progress from `start` to `stop`."""
-        return Context(self.rng, self.device, lambda share: self.progress(start + share * (stop - start)))
+        return Context(self.rng, self.device, within(self.progress, start, stop))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def filled(
         values = observed.read(genes)
         return sparse.csr_array(np.where((values == 0) & flags[:, gene_clusters[genes]], decoded.read(genes), values))
 
-    parts = map(absolute, spans(logs.shape[1], max(BLOCK_ENTRIES // logs.shape[0], 1)))
+    parts = map(absolute, spans(logs.shape[1], BLOCK_ENTRIES // logs.shape[0]))
     closest = most_related(pca(sparse.hstack(list(parts), format="csr"), COMPONENTS, rng), n_neighbours)
 
     def read(genes: slice) -> Array:
@@ -61,7 +61,7 @@ def filled(
 def most_related(scores: Array, k: int) -> Array:
     """Each cell's k others whose scores correlate most with its own, in either direction."""
     directions, closest = unit_rows(scores), []
-    for cells in spans(len(scores), max(BLOCK_ENTRIES // len(scores), 1)):
+    for cells in spans(len(scores), BLOCK_ENTRIES // len(scores)):
         remoteness = -np.abs(directions[cells] @ directions.T)
         np.fill_diagonal(remoteness[:, cells], 1)
         closest.append(smallest(remoteness, min(k, len(scores) - 1)))

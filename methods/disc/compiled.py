@@ -1,6 +1,6 @@
 """The genes' own networks on a CPU: integer products, gradients by hand, and a noisy stream at the non-zeros alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from scimc.methods.disc.network import CODE_WIDTH, FIRST_WIDTH, RECURRENCES, Net
 from scimc.numerics.networks.array_adam import ArrayAdam
 from scimc.numerics.networks.integer_products import product, rounded, tiled, tiled_columns
 from scimc.numerics.networks.training import Adam, as_array
-from scimc.numerics.threads import map_on_threads
+from scimc.numerics.threads import run_on_threads
 
 TILE_GENES = 24
 
@@ -50,7 +50,7 @@ class CompiledPredictors(Predictors):
             if is_training:
                 tile.clean_products.append(products)
 
-        self._on_tiles(predict)
+        run_on_threads(predict, self._tiles)
         prediction = Prediction(*map(torch.from_numpy, outputs))
         if is_training:
             self._clean_codes.append(codes)
@@ -68,7 +68,7 @@ class CompiledPredictors(Predictors):
             tile.noisy_products = np.empty(FIRST_WIDTH * RECURRENCES * np.count_nonzero(own[0]), np.float32)
             kernels.predict_noisy(tile.rounded_first, left, tile.small, *own, tile.noisy_products)
 
-        self._on_tiles(predict)
+        run_on_threads(predict, self._tiles)
         self._noisy_values = torch.from_numpy(values).requires_grad_()
         return self._noisy_values.view_as(gates)
 
@@ -97,7 +97,7 @@ class CompiledPredictors(Predictors):
             from_clean = product(rounded(products.reshape(len(tile.first), -1)), clean_codes)
             kernels.add_penalty(tile.first, from_clean, by_first.reshape(from_clean.shape))
 
-        self._on_tiles(back_propagate)
+        run_on_threads(back_propagate, self._tiles)
         self._clean_codes, self._predictions = [], []
         return [torch.from_numpy(self._by_first), *by_others.values()]
 
@@ -106,11 +106,8 @@ class CompiledPredictors(Predictors):
             tile.adam.apply(as_array(gradients[0])[tile.genes], rate, scale=float(scale))
             tile.rounded_first = rounded(tile.first)
 
-        self._on_tiles(move)
+        run_on_threads(move, self._tiles)
         super().descend(gradients[1:], scale, rate)
-
-    def _on_tiles(self, work: Callable[[GeneTile], None]) -> None:
-        list(map_on_threads(work, self._tiles))
 
 
 def _cell_by_cell(codes: Array) -> Array:

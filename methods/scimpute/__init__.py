@@ -1,6 +1,7 @@
 """scImpute: a mixture marks likely dropouts in each cluster, and similar cells predict them by least squares."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +10,14 @@ from scipy import linalg, sparse
 
 from scimc.arrays import Array, Progress, Sparse
 from scimc.data.blocks import BlockMatrix
+from scimc.data.sparse_rows import row_spans
 from scimc.data.units import scale_cells
 from scimc.methods import Context, Cost, Data, Family, Imputed, Input, Method, MethodParameters, Shape
 from scimc.methods.scimpute.dropout_mixture import Mixture, fit_mixtures
 from scimc.numerics.linalg.decomposition import exact_svd, randomised_svd
 from scimc.numerics.neighbours.dense import APPROXIMATE_SEARCH
 from scimc.numerics.neighbours.sparse import row_products
-from scimc.numerics.statistics.ragged import Ragged, row_spans
+from scimc.numerics.statistics.ragged import Ragged
 
 PSEUDOCOUNT = 1.01
 ZERO_LEVEL = math.log10(PSEUDOCOUNT)
@@ -24,6 +26,7 @@ EXACT_PCA_CELLS = 5000
 RANDOMISED_COMPONENTS = 1000
 EXACT_SHARE, RANDOMISED_SHARE = 0.4, 0.6  # of the variance of all the components that were computed
 MIN_VALID_GENES = 11
+VALUES_AT_ONCE = 500_000  # so that the fits' temporary arrays add little to the matrix's memory
 
 
 class Parameters(MethodParameters):
@@ -97,10 +100,14 @@ def impute_with_clusters(data: Data, parameters: Parameters, context: Context) -
 def select_hvgs(excess: Sparse) -> Array:
     """Those whose distinct non-zero values are high and varied enough; all genes if few are."""
     by_gene = sparse.csr_array(excess.T)
-    means, spreads = np.hstack([_distinct_moments(by_gene[genes]) for genes in row_spans(by_gene)])
+    means, spreads = np.hstack([_distinct_moments(part) for part in _in_parts(by_gene)])
     variation = spreads / (means + ZERO_LEVEL)
     chosen = np.flatnonzero((means + ZERO_LEVEL >= 1) & (variation >= np.quantile(variation, 0.25)))
     return chosen if len(chosen) >= MIN_HVGS else np.arange(len(means))
+
+
+def _in_parts(by_gene: Sparse) -> Iterator[Sparse]:
+    return (by_gene[genes] for genes in row_spans(by_gene.indptr, VALUES_AT_ONCE))
 
 
 def _distinct_moments(by_gene: Sparse) -> tuple[Array, Array]:
@@ -141,7 +148,7 @@ def model_cluster(
     from scimc.methods.scimpute.kernels import neighbour_weights
 
     by_gene = sparse.csr_array(excess.T)
-    parts = [find_dropouts(by_gene[genes], parameters.dropout_threshold) for genes in row_spans(by_gene)]
+    parts = [find_dropouts(part, parameters.dropout_threshold) for part in _in_parts(by_gene)]
     valid, zeros_dropped, seen_dropped = map(np.concatenate, zip(*parts, strict=True))
     if valid.sum() < MIN_VALID_GENES:
         return None

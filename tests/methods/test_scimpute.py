@@ -5,7 +5,6 @@ from sklearn.metrics import adjusted_rand_score
 from scimc.methods import scimpute, screcover
 from scimc.methods.core.runner import run_method
 from scimc.methods.scimpute import kernels
-from scimc.numerics.statistics import ragged
 from tests.support.studies import grouped_study
 
 
@@ -34,7 +33,7 @@ def test_a_sample_of_identical_cells_is_clustered_too(monkeypatch, n_distinct):
 def test_the_result_does_not_depend_on_how_many_genes_are_fitted_at_once(monkeypatch):
     study = grouped_study()
     whole = run_method(scimpute.METHOD, study, n_groups=3).matrix.dense()
-    monkeypatch.setattr(ragged, "SPAN_ENTRIES", 100)
+    monkeypatch.setattr(scimpute, "VALUES_AT_ONCE", 100)
     np.testing.assert_allclose(run_method(scimpute.METHOD, study, n_groups=3).matrix.dense(), whole, atol=0.011)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from scimc.numerics.statistics import correlation, ragged
+from scimc.numerics.statistics import correlation
 from scimc.numerics.statistics.correlation import correlations, most_correlated, row_moments, row_ranks, unit_rows
 
 COUNTS = np.random.default_rng(0).poisson(0.8, (30, 50)).astype(np.float32)
@@ -51,7 +51,7 @@ def test_of_equally_correlated_rows_the_earlier_come_first(monkeypatch):
 
 
 def test_ranks_are_scipys_less_the_zeros_rank(monkeypatch):
-    monkeypatch.setattr(ragged, "SPAN_ENTRIES", 200)
+    monkeypatch.setattr(correlation, "RANKED_VALUES", 200)
     ranks = stats.rankdata(COUNTS, axis=1)
     assert np.array_equal(row_ranks(sparse.csr_array(COUNTS)).toarray(), ranks - ranks.min(axis=1, keepdims=True))
 

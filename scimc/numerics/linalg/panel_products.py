@@ -68,8 +68,8 @@ def panel_multiplier(matrix: Array | Sparse, width: int, repeats: int) -> Callab
 def _banded_multiplier(matrix: Sparse | sparse.csc_array) -> Callable[[Array], Array]:
     """By scipy's own product, on bands that share the matrix's memory."""
     by_row = matrix if matrix.format == "csr" else matrix.T
-    row_spans = spans(by_row.shape[0], BAND_ENTRIES * by_row.shape[0] // by_row.nnz)
-    bands = [(rows, _view_of_rows(by_row, rows, transposed=by_row is not matrix)) for rows in row_spans]
+    cuts = spans(by_row.shape[0], BAND_ENTRIES * by_row.shape[0] // by_row.nnz)
+    bands = [(rows, _view_of_rows(by_row, rows, transposed=by_row is not matrix)) for rows in cuts]
     if by_row is matrix:
         return lambda block: np.vstack(list(map_on_threads(lambda band: band[1] @ block, bands)))
     return lambda block: reduce(iadd, map_on_threads(lambda band: band[1] @ block[band[0]], bands))

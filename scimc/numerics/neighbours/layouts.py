@@ -14,7 +14,7 @@ THOROUGH_POINTS = 1000
 
 
 def umap_layout(points: Array, rng: np.random.Generator, *, min_dist: float = 0.3) -> Array:
-    """On exact Euclidean neighbours, which spares umap-learn the compiling of its own search."""
+    """On our own Euclidean neighbours, which spares umap-learn the compiling of its own search."""
     from umap import UMAP
 
     points = np.ascontiguousarray(points, np.float32)

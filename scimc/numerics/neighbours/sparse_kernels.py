@@ -1,4 +1,4 @@
-"""The compiled loops of `sparse_neighbours`, apart from it so that importing it does not load numba."""
+"""The compiled loops of `sparse.py`, apart from it so that importing it does not load numba."""
 
 import numpy as np
 from numba import njit

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from scimc.arrays import Array, Sparse, densified, spans
-from scimc.numerics.statistics.ragged import row_spans
+from scimc.data.sparse_rows import row_spans
 
 BLOCK_ENTRIES = 4_000_000
+RANKED_VALUES = 500_000  # at a time
 TILE_ROWS, TILE_ENTRIES = 1024, 50_000_000
 
 
@@ -97,7 +98,7 @@ def row_ranks(matrix: Sparse) -> Sparse:
     """
     ranks = matrix.astype(np.float32)
     ranks.eliminate_zeros()
-    for rows in row_spans(ranks):
+    for rows in row_spans(ranks.indptr, RANKED_VALUES):
         ranks.data[ranks.indptr[rows.start] : ranks.indptr[rows.stop]] = _stored_ranks(ranks[rows])
     return ranks
 

@@ -5,14 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from scimc.arrays import Array, Sparse, spans
-
-SPAN_ENTRIES = 500_000
-
-
-def row_spans(rows: Sparse) -> list[slice]:
-    """Runs of rows with so few stored entries that arrays of one number an entry add little to the matrix's memory."""
-    return spans(rows.shape[0], SPAN_ENTRIES * rows.shape[0] // max(rows.nnz, 1))
+from scimc.arrays import Array, Sparse
 
 
 class Ragged(NamedTuple):
