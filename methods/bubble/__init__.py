@@ -54,7 +54,8 @@ METHOD = Method(
     label="Bubble",
     family=Family.NEURAL,
     summary="Fills the zeros that look technical in each cluster from an autoencoder whose gene means follow bulk.",
-    citation="Chen, Yan, Zheng and Li (2023), Briefings in Bioinformatics. github.com/CSUBioGroup/Bubble",
+    citation="Chen, Yan, Zheng and Li, Bubble: a fast single-cell RNA-seq imputation using an autoencoder constrained "
+    "by bulk RNA-seq data. github.com/CSUBioGroup/Bubble",
     run=impute,
     cost=cost,
     parameters=Parameters,
