@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from scimc.comparison.options import ResultChoice
 from scimc.comparison.plan import READ, SHORTLIST, VERDICT
-from scimc.comparison.spec import ADVISED, ALL, JobSpec, Kind, StepKey
+from scimc.comparison.spec import JobSpec, Kind, StepKey
 from scimc.data.study import RAW
 from scimc.errors import Refusal
 from scimc.jobs.store import Store, folder_bytes, link_or_copy
@@ -108,8 +108,8 @@ def ask_for_results(store: Store, job_id: str, choice: ResultChoice, admit: Admi
         if job.is_preview or not (summary := outputs.summary):
             raise Refusal("Results can be asked of a job only once its files have been read.")
         earlier, outputs.spec = outputs.spec, choice.added_to(outputs.spec)
-        spec, asked = outputs.current_spec, choice.asked_of(earlier)
-        named = spec.methods if ALL in asked else [*asked, *((spec.advised or ()) if ADVISED in asked else ())]
+        spec = outputs.current_spec
+        named = choice.methods_of(spec)
         wanted = [StepKey(Kind.IMPUTE, name) for name in spec.whole_results(summary) if name in named]
         added = [new_step(key) for key in wanted if key not in job.steps_by_key]
         stale = [step for step in _steps_to_repeat(job, ()) if step.key in wanted]

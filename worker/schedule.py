@@ -71,7 +71,9 @@ def advance(store: Store, session: Session, job: Job, *, is_asked: bool = False)
                 step.state, step.priority = State.QUEUED, _priority(step, outputs)
         if step.state is State.QUEUED:
             _route(step, memory)
-    if not any(step.state.is_open for step in job.steps if step.kind is not Kind.MAIL):
+    if (now := store.outputs(job)).errors != outputs.errors and now.current_spec != spec:
+        advance(store, session, job)  # an advised method was refused just now, and the advice has passed to another
+    elif not any(step.state.is_open for step in job.steps if step.kind is not Kind.MAIL):
         _end(job, outputs.summary)
 
 

@@ -118,6 +118,8 @@ def compare(
     if (rivals(work.spec) or work.spec.auto) and not took_part and (work.spec.verdict_only or not work.spec.imputed):
         raise Refusal(f"No method gave a result. {next(iter(work.errors.values()))}")
     tell([f"{step}: {error}" for step, error in work.findings.problems], shown=progress)
+    if work.verdict and work.verdict.passed_over:
+        tell([f"The verdict is now: {work.verdict.headline}"], shown=progress)
     return _ComparedHere(runner)
 
 
@@ -140,7 +142,11 @@ class _Runner:
         self.scratch.check_room(expected_disk_bytes(key, spec, summary) for key in steps)
 
     def finish(self) -> None:
-        self.run(self.work.pending(set(Kind) - {Kind.EMBED}))
+        """If an advised method fails, the next one's whole result becomes a further step."""
+        planned = None
+        while planned != self.work.spec:
+            planned = self.work.spec
+            self.run(self.work.pending(set(Kind) - {Kind.EMBED}))
 
     def run(self, steps: list[StepKey]) -> None:
         seconds = [expected_cost(key, self.work.spec, self.work.summary).seconds + 0.01 for key in steps]
@@ -197,7 +203,8 @@ class _ComparedHere(Comparison):
         except Refusal:
             work.spec = earlier
             raise
-        work.errors = {key: error for key, error in work.errors.items() if key.kind is not Kind.IMPUTE}
+        for name in choice.methods_of(work.spec):
+            work.errors.pop(StepKey(Kind.IMPUTE, name), None)
         work.forget_what_was_gathered()
         self._runner.finish()
         self._refresh()

@@ -77,6 +77,7 @@ class LocalComparison(Outcomes):
             except Exception as error:
                 log.error("%s failed", title_of(key), exc_info=error)
                 self.errors[key] = f"It met an unexpected error ({type(error).__name__})."
+            self.spec = self.current_spec  # a failure may have passed the advice on to another method
 
     def compare_again(self, pairs: Mapping[str, Pair], workspace: Workspace) -> None:
         """If it is refused or interrupted, the earlier results stand."""

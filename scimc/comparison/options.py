@@ -81,6 +81,12 @@ class ResultChoice(BaseModel):
                 raise Refusal(f"results: {quoted(name)} is not among this job's methods. Choose from: {choices}.")
         return words
 
+    def methods_of(self, spec: JobSpec) -> list[str]:
+        """The methods that are meant. Of those that failed, only these are tried again."""
+        asked = self.asked_of(spec)
+        advised = (spec.advised or ()) if ADVISED in asked else ()
+        return [name for name in spec.methods if ALL in asked or name in asked or name in advised]
+
     def added_to(self, spec: JobSpec) -> JobSpec:
         """Asking for none lets a job that stopped after its verdict go on."""
         if asked := self.asked_of(spec):

@@ -12,6 +12,7 @@ from scimc.analysis.evaluation import AnalysisOptions, Memo
 from scimc.analysis.score import Score
 from scimc.analysis.scoring import Scored
 from scimc.analysis.stored import Kept
+from scimc.analysis.verdict.decide import without
 from scimc.analysis.verdict.models import Assessment, Verdict
 from scimc.arrays import Array
 from scimc.comparison.imputation import MethodRun
@@ -47,6 +48,7 @@ class Outcomes(ABC):
 
     spec: JobSpec
     done: Collection[StepKey]
+    errors: Collection[StepKey]  # the steps that failed or were refused
     memo: Memo
 
     @abstractmethod
@@ -61,6 +63,10 @@ class Outcomes(ABC):
     def summary(self) -> Summary | None:
         """Once the files are read."""
         return self.dataset.summary if StepKey(Kind.READ) in self.done else None
+
+    @property
+    def has_conditions(self) -> bool:
+        return len(self.dataset.summary.conditions) > 1
 
     @property
     def study(self) -> Study:
@@ -139,14 +145,25 @@ class Outcomes(ABC):
         return {name: scored.scores for name, scored in self.scored.items()}
 
     @cached_property
-    def verdict(self) -> Verdict | None:
+    def _reached(self) -> Verdict | None:
+        """The verdict as its step gave it, before any method ran on all cells."""
         verdict = self.outcomes(Kind.VERDICT).get("")
         # Format 1 also stored a verdict where the raw counts had no rival, which says nothing.
         return verdict if verdict and len(verdict.ranking) > 1 else None
 
     @property
+    def verdict(self) -> Verdict | None:
+        """It advises no method that has since failed on all cells, unless that is tried again."""
+        verdict = self._reached
+        failed = {key.subject for key in self.errors if key.kind is Kind.IMPUTE and key not in self.done} - {RAW}
+        if not verdict or failed.isdisjoint(advice.method for advice in verdict.advice):
+            return verdict
+        labels = {name: run.label if (run := self.fullest_runs.get(name)) else name for name in verdict.ranking}
+        return without(failed, verdict, labels, has_conditions=self.has_conditions)
+
+    @property
     def ranking(self) -> list[str]:
-        return self.verdict.ranking if self.verdict else []
+        return self._reached.ranking if self._reached else []
 
     @property
     def current_spec(self) -> JobSpec:
@@ -161,7 +178,7 @@ class Outcomes(ABC):
 
     def forget_what_was_gathered(self) -> None:
         """For one that gains steps."""
-        for name in ("n_groups", "analysed", "runs", "analysed_runs", "fullest_runs", "scored", "scores", "verdict"):
+        for name in ("n_groups", "analysed", "runs", "analysed_runs", "fullest_runs", "scored", "scores", "_reached"):
             vars(self).pop(name, None)
 
     def matrix(self, name: str) -> BlockMatrix:

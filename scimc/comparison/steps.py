@@ -153,13 +153,8 @@ def _decide(outcomes: Outcomes, _: str, workspace: Workspace) -> Verdict:
     unranked = dict.fromkeys(outcomes.spec.imputed, "It was imputed elsewhere, and cannot be run again on hidden data.")
     unranked |= {name: "It gave no result." for name in outcomes.spec.methods if name not in assessments}
     labels = {method_id: run.label for method_id, run in outcomes.fullest_runs.items()}
-    verdict = decide(
-        outcomes.outcome(Kind.HIDE).diagnosis,
-        assessments,
-        labels,
-        unranked,
-        has_conditions=len(outcomes.dataset.summary.conditions) > 1,
-    )
+    diagnosis = outcomes.outcome(Kind.HIDE).diagnosis
+    verdict = decide(diagnosis, assessments, labels, unranked, has_conditions=outcomes.has_conditions)
     shortened = [name for name in verdict.ranking if outcomes.fullest_runs[name].shortened]
     return verdict.model_copy(update={"shortened": shortened})
 

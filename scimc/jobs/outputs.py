@@ -1,6 +1,7 @@
 """A job's files: its uploads, and what its finished steps have left."""
 
 import json
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,8 +33,11 @@ def matrix_upload_path(job_dir: Path, number: int) -> Path:
 class JobOutputs(Outcomes):
     done: dict[StepKey, Path]
 
-    def __init__(self, spec: JobSpec, job_dir: Path, done: dict[StepKey, Path]) -> None:
-        self.spec, self.job_dir, self.done, self.memo = spec, job_dir, done, MemoIn(job_dir / "shared")
+    def __init__(
+        self, spec: JobSpec, job_dir: Path, done: dict[StepKey, Path], errors: Collection[StepKey] = ()
+    ) -> None:
+        self.spec, self.job_dir, self.done, self.errors = spec, job_dir, done, errors
+        self.memo = MemoIn(job_dir / "shared")
 
     def outcome(self, kind: Kind, subject: str = "") -> Any:
         if kind is Kind.READ:

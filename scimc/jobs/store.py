@@ -19,7 +19,7 @@ from scimc.errors import Refusal
 from scimc.jobs.database import Database
 from scimc.jobs.outputs import JobOutputs
 from scimc.jobs.settings import Settings
-from scimc.jobs.tables import Job, State, Step
+from scimc.jobs.tables import Cause, Job, State, Step
 
 FORMAT_VERSION = 1
 RESERVED_DISK_BYTES = 20 * 10**6  # the database needs room to record that the disk is full
@@ -60,7 +60,9 @@ class Store:
     def outputs(self, job: Job) -> JobOutputs:
         with_result = (step for step in job.steps if step.result_attempt is not None)
         done = {step.key: self.step_dir(job, step, step.result_attempt) for step in with_result}
-        return JobOutputs(job.spec, self.job_dir(job), done)
+        # A lack of room says nothing against a method: the next one's result would be as large.
+        errors = {step.key for step in job.steps if step.error and step.cause not in (Cause.DISK, Cause.QUOTA)}
+        return JobOutputs(job.spec, self.job_dir(job), done, errors)
 
     def input_bytes(self, job: Job) -> int:
         """Of its uploads, and of what was read of them."""

@@ -10,19 +10,21 @@ import pytest
 
 import scimc
 from scimc.analysis.sample import of_cells
+from scimc.analysis.verdict.decide import decide
 from scimc.arrays import no_progress
+from scimc.calls.request import request_for
+from scimc.calls.session import dataset_of
 from scimc.comparison.options import JobOptions
 from scimc.comparison.outcomes import Sample
 from scimc.comparison.packing import rounded
 from scimc.comparison.plan import READ
 from scimc.comparison.spec import Kind
 from scimc.data.blocks import BlockMatrix
-from scimc.data.summary import Summary
 from scimc.jobs.settings import load_settings
 from scimc.jobs.step_files import keep_in, load_outcome, save_outcome
 from scimc.jobs.store import Store
-from scimc.jobs.tables import Cause, Job, State, Status
-from scimc.worker import lifecycle
+from scimc.jobs.tables import Cause, Job, Queue, State, Status
+from scimc.worker import lifecycle, schedule
 from scimc.worker.room import NoRoom
 from scimc.worker.schedule import advance
 from tests.support.files import read_matrix, write_study
@@ -77,8 +79,9 @@ def advising(*methods):
 
 
 @pytest.fixture
-def summary(server, finished_job):
-    return Summary(**server.job(finished_job)["summary"] | {"imputed": [], "inputs": ["labels"]})
+def summary(labelled):
+    with dataset_of(request_for(labelled["matrix"], {"labels": labelled["labels"]})) as dataset:
+        return dataset.summary
 
 
 @pytest.mark.parametrize(
@@ -104,6 +107,41 @@ def test_a_second_advised_result_is_left_out_if_only_one_fits(tmp_path, summary)
     job = jobs.finish(job, Kind.VERDICT, advising("zinb-factor", "alra"))
     assert queued(job) == ["sample", "impute alra"]
     assert [(step.subject, step.cause) for step in job.steps if step.error] == [("zinb-factor", Cause.DISK)]
+
+
+@cache
+def two_that_help():
+    """A trial's marks, and a verdict by which ALRA is advised and zinb-factor comes next."""
+    judged = Judged(planted_study(dropouts=True), ["groups"])
+    marks = {"raw": judged.assessments["raw"]} | dict.fromkeys(["zinb-factor", "alra"], judged.assessments["groups"])
+    verdict = decide(judged.trial.diagnosis, marks, {name: name for name in marks}, {})
+    return marks["raw"].model_dump_json(), verdict.model_dump_json()
+
+
+@pytest.mark.parametrize(("cause", "advised"), [(Cause.FAULT, "zinb-factor"), (Cause.DISK, "alra")])
+def test_when_the_advised_result_fails_the_next_is_made_unless_the_disk_is_full(tmp_path, summary, cause, advised):
+    jobs, (marks, verdict) = Jobs(tmp_path, summary, 65 * GB), two_that_help()
+    job = jobs.finish(jobs.start(100_000, methods=["zinb-factor,alra"]), Kind.HIDE)
+    job = jobs.finish(jobs.finish(job, Kind.TRIAL, marks), Kind.VERDICT, verdict)
+    assert queued(job) == ["sample", "impute alra"]
+    with jobs.store.database.write() as session:
+        job = session.get_one(Job, job.id)
+        job.steps_by_key[Kind.IMPUTE, "alra"].become(State.FAILED, "It failed.", cause)
+        advance(jobs.store, session, job)
+    assert jobs.store.outputs(job).verdict.recommended == advised
+    assert queued(job) == ["sample", *["impute zinb-factor"] * (advised == "zinb-factor")]
+
+
+def test_advised_results_that_fit_no_workers_memory_are_passed_over_at_once(tmp_path, summary, monkeypatch):
+    jobs, (marks, verdict) = Jobs(tmp_path, summary, 65 * GB), two_that_help()
+    job = jobs.start(100_000, methods=["zinb-factor,alra"], verdict_only=True, results=["advised"])
+    job = jobs.finish(jobs.finish(job, Kind.HIDE), Kind.TRIAL, marks)
+    monkeypatch.setattr(schedule, "live_memory", lambda session: {Queue.CPU: 1000})
+    job = jobs.finish(job, Kind.VERDICT, verdict)
+    assert [step.subject for step in job.steps if step.cause is Cause.MEMORY] == ["alra", "zinb-factor"]
+    headline = jobs.store.outputs(job).verdict.headline
+    assert headline == "Do not impute: alra and zinb-factor would help, but gave no result on the whole data."
+    assert job.ended_as
 
 
 def test_a_job_that_cannot_fit_is_refused_before_it_starts(tmp_path, summary):

@@ -1,6 +1,8 @@
 """For each purpose, the method to use and why. docs/advice.md has the rules and the evidence for them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import fmean
 
 from scimc.analysis.verdict.harms import offences
@@ -9,6 +11,7 @@ from scimc.analysis.verdict.phrases import joined
 
 PSEUDOBULK = "Your conditions are compared on the raw counts, by pseudobulk: see “Conditions”."
 NOISE_ALLOWED_FOR = "See “Genes” for correlations that allow for noise."
+FAILED = "gave no result on the whole data"
 # Values nearer the truth need not serve these purposes better, so each has a test of its own.
 BETTER = {
     Purpose.CLUSTERING: "better clusters",
@@ -30,15 +33,24 @@ class Adviser:
     labels: dict[str, str]
     why_not: str  # why none does
     has_conditions: bool
+    failed: Collection[str]  # on the whole data, after their test
 
     def advice(self) -> list[Advice]:
         return [self._on(purpose) for purpose in Purpose]
 
+    def passed_over(self, purpose: Purpose) -> list[str]:
+        """The methods that would come before the advised one, had they not failed."""
+        return list(takewhile(self.failed.__contains__, (entry.method for entry in self._fit_for(purpose))))
+
     def _on(self, purpose: Purpose) -> Advice:
-        helpful = self._helpful(purpose)
-        chosen = next((entry for entry in helpful if not offences(entry, [purpose])), self.raw)
+        helpful, passed_over = self._helpful(purpose), [self.labels[name] for name in self.passed_over(purpose)]
+        chosen = next((entry for entry in self._fit_for(purpose) if entry.method not in self.failed), self.raw)
         if chosen is not self.raw:
             sentence = f"Use {self.labels[chosen.method]}: {self._merit(purpose, chosen)}."
+            if passed_over:
+                sentence += f" {joined(passed_over)} came before it, but {FAILED}."
+        elif passed_over:
+            sentence = f"Use the raw counts: {joined(passed_over)} would help, but {FAILED}."
         elif helpful:
             harm = joined(offences(helpful[0], [purpose]))
             sentence = f"Use the raw counts: {self.labels[helpful[0].method]} would help, but it {harm}."
@@ -50,6 +62,9 @@ class Adviser:
         if purpose is Purpose.CORRELATIONS and chosen is self.raw and self.diagnosis.has_structure:
             sentence += f" {NOISE_ALLOWED_FOR}"
         return Advice(purpose=purpose, label=PURPOSES[purpose].capitalize(), method=chosen.method, sentence=sentence)
+
+    def _fit_for(self, purpose: Purpose) -> list[RankedMethod]:
+        return [entry for entry in self._helpful(purpose) if not offences(entry, [purpose])]
 
     def _helpful(self, purpose: Purpose) -> list[RankedMethod]:
         if purpose not in BETTER:

@@ -1,6 +1,8 @@
 """From the methods' marks to an answer in plain words."""
 
-from scimc.analysis.verdict.advice import Adviser, gain
+from collections.abc import Collection
+
+from scimc.analysis.verdict.advice import FAILED, Adviser, gain
 from scimc.analysis.verdict.guidance import ESTIMATES, ruled_out_for
 from scimc.analysis.verdict.harms import offences
 from scimc.analysis.verdict.models import (
@@ -38,29 +40,54 @@ def decide(
         raise NotApplicable("There is no verdict, because the raw counts could not be scored.")
     if len(assessments) == 1:
         raise NotApplicable("There is no verdict, because no method could be tested on hidden data.")
-    scores = rank(assessments)
+    flat = [method for method, assessment in assessments.items() if assessment.flat and method != RAW]
+    return _conclude(rank(assessments), diagnosis, labels, unranked, flat, has_conditions, failed=())
+
+
+def without(failed: Collection[str], verdict: Verdict, labels: dict[str, str], *, has_conditions: bool) -> Verdict:
+    """The same ranking, with advice that passes over the methods that have since failed on the whole data."""
+    anew = _conclude(verdict.scores, verdict.diagnosis, labels, verdict.unranked, verdict.flat, has_conditions, failed)
+    return anew.model_copy(update={"shortened": verdict.shortened})
+
+
+def _conclude(
+    scores: list[RankedMethod],
+    diagnosis: Diagnosis,
+    labels: dict[str, str],
+    unranked: dict[str, str],
+    flat: list[str],
+    has_conditions: bool,
+    failed: Collection[str],
+) -> Verdict:
     raw = next(entry for entry in scores if entry.method == RAW)
     closer = [entry for entry in scores if entry.rank < raw.rank and diagnosis.has_structure]
     better = [entry for entry in closer if gain(entry, raw) >= WORTHWHILE_GAIN[diagnosis.protocol]]
     why_not = _why_none_is_better(scores, raw, diagnosis)
 
-    advice = Adviser(diagnosis, raw, closer, better, labels, why_not, has_conditions).advice()
+    adviser = Adviser(diagnosis, raw, closer, better, labels, why_not, has_conditions, failed)
+    advice = adviser.advice()
     advised = [entry for entry in scores if entry.method in {item.method for item in advice}]
     chosen = advised[0]
-    flat = [labels[method] for method, assessment in assessments.items() if assessment.flat and method != RAW]
+    reasons = _reasons(scores, raw, chosen, labels, [labels[method] for method in flat])
+    if better:
+        why_not = "every method that helps also does harm"
+    if passed_over := list(dict.fromkeys(method for purpose in Purpose for method in adviser.passed_over(purpose))):
+        names = joined([labels[method] for method in passed_over])
+        why_not = f"{names} would help, but {FAILED}"
+        reasons.append(f"{names} would be advised, but {FAILED}.")
     return Verdict(
-        headline=_headline(
-            chosen, advice, labels, diagnosis, "every method that helps also does harm" if better else why_not
-        ),
+        headline=_headline(chosen, advice, labels, diagnosis, why_not),
         impute=chosen is not raw,
         recommended=chosen.method,
         ranking=[entry.method for entry in scores],
         scores=scores,
         advice=advice,
-        reasons=_reasons(scores, raw, chosen, labels, flat),
+        reasons=reasons,
         warnings=_warnings(scores, advised, diagnosis, labels),
         unranked=unranked,
         diagnosis=diagnosis,
+        flat=flat,
+        passed_over=passed_over,
     )
 
 

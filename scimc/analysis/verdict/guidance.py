@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from scimc.analysis.verdict.advice import FAILED
 from scimc.analysis.verdict.harms import offences
 from scimc.analysis.verdict.models import PURPOSES, Purpose, RankedMethod, Record, Verdict
 from scimc.analysis.verdict.phrases import joined
@@ -25,7 +26,9 @@ def guidance_on(verdict: Verdict, method: str) -> Guidance:
     )
     if method == RAW:
         return Guidance(sentence=f"Recommended for {joined(uses)}." if uses else "", advised_for=advised)
-    if not advised:
+    if method in verdict.passed_over:
+        sentence = f"Not recommended: it {FAILED}."
+    elif not advised:
         sentence = "Not recommended for any purpose."
     else:
         sentence = f"Recommended for {joined(uses)}" + (f", but not for {joined(others, 'or')}." if others else ".")
@@ -36,9 +39,9 @@ def guidance_on(verdict: Verdict, method: str) -> Guidance:
 
 def in_a_paper(verdict: Verdict, labels: Mapping[str, str]) -> str:
     """The recommendation for a methods paragraph, with its purposes and the harms that limit it."""
+    sentences = [f"{labels[method]} would have been recommended, but {FAILED}." for method in verdict.passed_over]
     if not verdict.impute:
-        return "Imputation was not recommended."
-    sentences = []
+        return " ".join([*sentences, "Imputation was not recommended."])
     for entry in verdict.scores:
         uses = [PURPOSES[item.purpose] for item in verdict.advice if item.method == entry.method]
         if uses and entry.method == RAW:

@@ -190,6 +190,8 @@ class Verdict(Record):
     unranked: dict[str, str]  # name to reason
     diagnosis: Diagnosis
     shortened: list[str] = []  # the ranked methods that trained less than is known to be enough
+    flat: list[str] = []  # those that gave every cell the same profile
+    passed_over: list[str] = []  # those that would be advised, had they not failed on the whole data
 
     def __getitem__(self, field: str) -> Any:
         """As in verdict.json, for code that was written against the file."""
