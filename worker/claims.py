@@ -130,7 +130,7 @@ def finish(store: Store, claim: Claim, report: Report, seconds: float, stored_by
 
     def record(session: Session) -> bool:
         job = lock_job(session, claim.job.id)
-        step = job and job.steps_by_key.get(claim.step.key)
+        step = job and next((step for step in job.steps if step.id == claim.step.id), None)
         if not job or not step:
             return False
         if step.state is State.RUNNING and step.attempt == claim.step.attempt:

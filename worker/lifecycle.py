@@ -1,4 +1,4 @@
-"""What a user can do to a job: create, extend, cancel, resume and delete it."""
+"""What a user can do to a job: create, extend, resume and delete it."""
 
 import secrets
 import shutil
@@ -18,8 +18,8 @@ from scimc.comparison.spec import JobSpec, Kind, StepKey
 from scimc.data.study import RAW
 from scimc.errors import Refusal
 from scimc.jobs.store import Store, folder_bytes, link_or_copy
-from scimc.jobs.tables import Job, Now, State, Status, Step
-from scimc.worker.schedule import advance, cancel_open_steps, lock_job, new_step
+from scimc.jobs.tables import Job, State, Step
+from scimc.worker.schedule import advance, lock_job, new_step
 
 # Raises if the job may not go ahead. Runs in the transaction that queues it.
 Admission = Callable[[Session, Job], None]
@@ -229,18 +229,6 @@ def _differ(parameters: dict[str, Any], stored: dict[str, Any]) -> bool:
     return any(
         parameters.get(name) != value for name, value in ({"shortened": True} | stored).items() if name in parameters
     )
-
-
-def cancel_job(store: Store, job_id: str) -> None:
-    """Finished results stay."""
-
-    def cancel(session: Session) -> None:
-        job = lock_job(session, job_id)
-        if job and not job.ended_as:
-            job.ended_as, job.ended_at = Status.CANCELLED, Now()
-            cancel_open_steps(job)
-
-    store.database.write_even_if_full(cancel)
 
 
 def delete_job(store: Store, job_id: str) -> None:

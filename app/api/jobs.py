@@ -18,7 +18,7 @@ from scimc.comparison.options import MethodChoice, ResultChoice
 from scimc.comparison.spec import Kind
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job
-from scimc.worker import lifecycle
+from scimc.worker import cancelling, lifecycle
 
 MAX_LISTED = 500
 MAX_CHOICE_BYTES = 100_000
@@ -128,8 +128,11 @@ def resume_job(job: JobDep, store: StoreDep, broker: BrokerDep, caller: CallerDe
 
 @router.post("/{job_id}/cancel")
 def cancel_job(job: JobDep, store: StoreDep) -> JobStatus:
-    """Stop the job. What has finished stays. A job that has ended is left as it is."""
-    lifecycle.cancel_job(store, job.id)
+    """Stop the job. What has finished stays. A job that has ended is left as it is.
+
+    If only another pair or a further result was being made, that request is withdrawn, and the job is not cancelled.
+    """
+    cancelling.cancel_job(store, job.id)
     return status_of(store, job.id)
 
 

@@ -14,7 +14,7 @@ from scimc.analysis.verdict.decide import decide
 from scimc.arrays import no_progress
 from scimc.calls.request import request_for
 from scimc.calls.session import dataset_of
-from scimc.comparison.options import JobOptions
+from scimc.comparison.options import JobOptions, ResultChoice
 from scimc.comparison.outcomes import Sample
 from scimc.comparison.packing import rounded
 from scimc.comparison.plan import READ
@@ -25,6 +25,9 @@ from scimc.jobs.step_files import keep_in, load_outcome, save_outcome
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Cause, Job, Queue, State, Status
 from scimc.worker import lifecycle, schedule
+from scimc.worker.cancelling import cancel_job
+from scimc.worker.claims import Room, claim_step, finish
+from scimc.worker.endings import Ending, Report
 from scimc.worker.room import NoRoom
 from scimc.worker.schedule import advance
 from tests.support.files import read_matrix, write_study
@@ -60,6 +63,10 @@ class Jobs:
                 (self.store.step_dir(job, step) / name).write_text(record)
             advance(self.store, session, job)
             return job
+
+    def now(self, job):
+        with self.store.database.read() as session:
+            return session.get_one(Job, job.id)
 
 
 def queued(job):
@@ -158,10 +165,39 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(tmp_path, summary):
     late = jobs.start(500_000, read=False)
     assert (late.ended_as, [step.key for step in late.steps if step.attempt]) == (Status.FAILED, [READ])
     assert "are free" in late.error and [step.cause for step in late.steps if step.error] == [Cause.DISK]
-    lifecycle.cancel_job(jobs.store, first.id)
+    cancel_job(jobs.store, first.id)
     lifecycle.resume_job(jobs.store, late.id, lambda *_: None)
-    with jobs.store.database.read() as session:
-        assert queued(session.get_one(Job, late.id)) == ["hide"]
+    assert queued(jobs.now(late)) == ["hide"]
+
+
+@pytest.mark.parametrize("asked", ["magic", "advised", "all"])
+def test_cancelling_a_further_result_leaves_the_job_as_it_was(tmp_path, summary, asked):
+    jobs = Jobs(tmp_path, summary, 65 * GB)
+    job = jobs.start(100_000, methods=["magic,zinb-factor,alra"], verdict_only=True)
+    finished = jobs.finish(jobs.finish(jobs.finish(job, Kind.HIDE), Kind.TRIAL), Kind.VERDICT, advising("alra"))
+
+    def ask_and_claim():
+        lifecycle.ask_for_results(jobs.store, job.id, ResultChoice(results=[asked]), lambda *_: None)
+        return claim_step(jobs.store, {Queue.CPU: Room(*[1000 * GB] * 3)}, quick_only=False)
+
+    withdrawn = ask_and_claim()
+    cancel_job(jobs.store, job.id)
+    after = jobs.now(job)
+    assert (after.status, after.spec, after.is_resumable) == (Status.SUCCEEDED, finished.spec, False)
+    assert [step.key for step in after.steps] == [step.key for step in finished.steps]
+
+    assert ask_and_claim().step.key == withdrawn.step.key
+    assert not finish(jobs.store, withdrawn, Report(Ending.SUCCEEDED), 1, 0), "its files are not the new step's"
+    assert jobs.now(job).steps_by_key[withdrawn.step.key].state is State.RUNNING
+
+
+def test_a_job_is_cancelled_while_it_lacks_a_result_of_its_own(tmp_path, summary):
+    jobs = Jobs(tmp_path, summary, 65 * GB)
+    job = jobs.start(100_000, methods=["magic,zinb-factor,alra"], verdict_only=True, results=["advised"])
+    lifecycle.ask_for_results(jobs.store, job.id, ResultChoice(results=["all"]), lambda *_: None)
+    jobs.finish(jobs.finish(jobs.finish(job, Kind.HIDE), Kind.TRIAL), Kind.VERDICT, advising("alra"))
+    cancel_job(jobs.store, job.id)
+    assert jobs.now(job).status is Status.CANCELLED
 
 
 def test_a_preview_and_its_job_are_charged_once(tmp_path, summary):

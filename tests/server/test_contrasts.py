@@ -1,10 +1,14 @@
 import io
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
+import scimc
+from benchmarks.services import wait_for
 from tests.support.experiments import finished_experiment
+from tests.support.servers import installed
 
 FIRST, REVERSED = ("treated", "control"), ("control", "treated")
 
@@ -82,11 +86,15 @@ def test_the_results_outlast_mistakes_and_a_cancel(job, server):
         assert message in refused.json()["detail"]
     assert server.job(job.id)["status"] == "succeeded"
 
+    result = scimc.Client(server.url).result(job.id, progress=False)
     gate = server.gate()  # holds up the scoring, which a comparison waits for
     job.post("methods", **{name: gate.fields()[name] for name in ("methods", "set")}).raise_for_status()
     gate.wait_for_arrival()
-    assert job.post("compare", compare_conditions=",".join(REVERSED)).status_code == 202
-    assert job.post("cancel").json()["status"] == "cancelled"
+    with ThreadPoolExecutor() as threads:
+        comparing = threads.submit(result.recompare, compare_conditions=REVERSED)
+        wait_for(lambda: ("compare", 0) in job.attempts(), "the request")
+        assert job.post("cancel").json()["status"] == "cancelled"
+    assert "still of the earlier one. It was cancelled." in str(comparing.exception())
     pair, changes = job.changes()
     assert pair == FIRST
     assert changes.equals(first)
@@ -94,3 +102,15 @@ def test_the_results_outlast_mistakes_and_a_cancel(job, server):
 
     job.finish("compare", compare_conditions=",".join(REVERSED))
     assert job.changes("magic")[0] == REVERSED
+
+
+def test_cancelling_another_pair_leaves_a_finished_job_finished(tmp_path, labelled):
+    with installed(tmp_path) as site:
+        site.serve("--no-worker")
+        worker, job = site.start_worker(), Job(site, site.submit(labelled, methods="raw"))
+        site.wait(job.id)
+        worker.terminate()
+        worker.wait()
+        assert job.post("compare", compare="group2,group0").json()["status"] == "running"
+        assert job.post("cancel").json()["status"] == "succeeded"
+        assert "was cancelled" in site.client.get(f"/jobs/{job.id}").text
