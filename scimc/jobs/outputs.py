@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,9 @@ class JobOutputs(Outcomes):
     def folders(self, kind: Kind) -> dict[str, Path]:
         return {key.subject: folder for key, folder in self.done.items() if key.kind is kind}
 
-    @property
+    @cached_property
     def sources(self) -> Sources:
-        """The only way by which steps reach the uploads."""
+        """The only way by which steps reach the uploads. `scimc run` puts the user's own files in their place."""
         spec, job_dir = self.spec, self.job_dir
         if simulated := self.done.get(StepKey(Kind.SIMULATE)):
             return {role: simulated / name for role, name in SIMULATED_FILES.items()}

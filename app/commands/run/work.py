@@ -31,14 +31,6 @@ from scimc.worker.schedule import advance, cancel_open_steps
 SNAPSHOT_FILE = "steps.sqlite"
 
 
-class _OutputsOfLocalFiles(JobOutputs):
-    local_sources: Sources
-
-    @property
-    def sources(self) -> Sources:
-        return self.local_sources
-
-
 class _LocalStore(Store):
     """The inputs are read where they lie."""
 
@@ -47,9 +39,8 @@ class _LocalStore(Store):
         self._sources = sources
 
     def outputs(self, job: Job) -> JobOutputs:
-        stored = super().outputs(job)
-        outputs = _OutputsOfLocalFiles(stored.spec, stored.job_dir, stored.done)
-        outputs.local_sources = self._sources
+        outputs = super().outputs(job)
+        outputs.sources = self._sources
         return outputs
 
 
