@@ -1,6 +1,5 @@
 """A job's steps, as users follow them."""
 
-from scimc.comparison.spec import Kind
 from scimc.jobs.outputs import JobOutputs
 from scimc.jobs.store import Store
 from scimc.jobs.tables import Job
@@ -14,8 +13,7 @@ def job_progress(job: Job) -> float:
 
 
 def failed_methods(job: Job) -> list[str]:
-    fits = (Kind.IMPUTE, Kind.IMPUTE_SAMPLE, *[Kind.TRIAL] * job.spec.verdict_only)
-    failed = (step.subject for step in job.steps if step.kind in fits and step.error and not step.state.is_open)
+    failed = (step.subject for step in job.imputations if step.error and not step.state.is_open)
     return list(dict.fromkeys(failed))
 
 

@@ -11,10 +11,11 @@ from sqlalchemy import select
 
 from scimc.comparison.options import name_from_file
 from scimc.comparison.spec import JobSpec
+from scimc.data.files import link_or_copy
 from scimc.data.roles import FILE_ROLES, IMPUTED, MATRIX, FileRole
 from scimc.errors import Refusal
 from scimc.jobs.outputs import matrix_upload_path, upload_path
-from scimc.jobs.store import Store, link_or_copy
+from scimc.jobs.store import Store
 from scimc.jobs.tables import Job
 from scimc.wording import listed, quoted
 from scimc.worker.lifecycle import delete_job

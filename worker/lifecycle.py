@@ -15,9 +15,10 @@ from sqlalchemy.orm import Session
 from scimc.comparison.options import ResultChoice
 from scimc.comparison.plan import READ, SHORTLIST, VERDICT
 from scimc.comparison.spec import JobSpec, Kind, StepKey
+from scimc.data.files import link_or_copy
 from scimc.data.study import RAW
 from scimc.errors import Refusal
-from scimc.jobs.store import Store, folder_bytes, link_or_copy
+from scimc.jobs.store import Store, folder_bytes
 from scimc.jobs.tables import Job, State, Step
 from scimc.worker.schedule import advance, lock_job, new_step
 
@@ -54,7 +55,9 @@ def create_job(
     """A job without methods is a preview. `already_read` holds the same files, read with the same options."""
     job_id = job_id or secrets.token_hex(16)
     if already_read:
-        link_or_copy(already_read, staged / "read")  # before the transaction, since copying may take long
+        (staged / "read").mkdir()
+        for file in already_read.iterdir():  # before the transaction, since copying may take long
+            link_or_copy(file, staged / "read" / file.name)
     job = Job(
         id=job_id,
         folder=secrets.token_hex(8),
@@ -211,9 +214,7 @@ def _steps_to_repeat(job: Job, left_alone: Collection[str]) -> list[Step]:
 
 def _check_against_kept(job: Job, methods: dict[str, dict[str, Any]]) -> None:
     spec = job.spec
-    fits = (Kind.IMPUTE, Kind.IMPUTE_SAMPLE, *[Kind.TRIAL] * spec.verdict_only)
-    imputations = (step for step in job.steps if step.kind in fits)
-    kept = {step.subject for step in imputations if step.state is State.SUCCEEDED or step.state.is_open}
+    kept = {step.subject for step in job.imputations if step.state is State.SUCCEEDED or step.state.is_open}
     for method_id, parameters in methods.items():
         if method_id in spec.imputed:
             raise Refusal(f"This job has a matrix imputed elsewhere that is called {method_id!r} too.")

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -65,8 +66,8 @@ class Store:
         return JobOutputs(job.spec, self.job_dir(job), done, errors)
 
     def input_bytes(self, job: Job) -> int:
-        """Of its uploads, and of what was read of them."""
-        return folder_bytes(self.job_dir(job) / "uploads", self.step_dir(job, job.steps_by_key[READ]))
+        """Of its uploads, and of what was read of them. Only once they are read, after which neither changes."""
+        return _settled_bytes(self.job_dir(job) / "uploads", self.step_dir(job, job.steps_by_key[READ]))
 
     def new_scratch_dir(self) -> Path:
         """On the data disk. Whatever a crash leaves here is swept away later."""
@@ -112,6 +113,9 @@ def folder_bytes(*folders: Path) -> int:
     return sum(links[0].st_size for links in _files_in(folders))
 
 
+_settled_bytes = lru_cache(maxsize=1000)(folder_bytes)  # every status call asks
+
+
 def added_bytes(*folders: Path) -> int:
     """Without the files that also have a link elsewhere, where they are counted."""
     return sum(links[0].st_size for links in _files_in(folders) if links[0].st_nlink <= len(links))
@@ -125,16 +129,3 @@ def _files_in(folders: Iterable[Path]) -> Iterable[list[os.stat_result]]:
             facts = path.lstat()
             files.setdefault(facts.st_ino if facts.st_nlink > 1 else path, []).append(facts)
     return files.values()
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    """A file or a folder that is never changed. exFAT and many network disks have no links, so there it takes room."""
-    if source.is_dir():
-        target.mkdir()
-        for part in source.iterdir():
-            link_or_copy(part, target / part.name)
-        return
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

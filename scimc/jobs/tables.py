@@ -116,6 +116,12 @@ class Job(Base):
         return {step.key: step for step in self.steps}
 
     @property
+    def imputations(self) -> list["Step"]:
+        """The steps that give a method's result, and its trial too where the job stops after the verdict."""
+        kinds = (Kind.IMPUTE, Kind.IMPUTE_SAMPLE, *[Kind.TRIAL] * self.spec.verdict_only)
+        return [step for step in self.steps if step.kind in kinds]
+
+    @property
     def cancelled_methods(self) -> list[str]:
         """Those with a step that was cancelled. They stay so until they are asked for again."""
         cancelled = {
