@@ -1,7 +1,7 @@
 """The verdict comes first, whole results are made where they are wanted, and a job without room is not started."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import anndata
 import numpy as np
@@ -11,6 +11,7 @@ import pytest
 import scimc
 from scimc.analysis.sample import of_cells
 from scimc.analysis.verdict.decide import decide
+from scimc.app.commands.run.work import _LocalStore
 from scimc.arrays import no_progress
 from scimc.calls.request import request_for
 from scimc.calls.session import dataset_of
@@ -39,8 +40,8 @@ GB = 10**9
 class Jobs:
     """Jobs on data of any size, of which only the summary exists. Steps end when they are told to."""
 
-    def __init__(self, folder, summary, free_bytes, **settings):
-        self.store, self.summary = Store(load_settings(data_dir=folder, **settings)), summary
+    def __init__(self, folder, summary, free_bytes, store=Store, **settings):
+        self.store, self.summary = store(load_settings(data_dir=folder, **settings)), summary
         self.store.free_bytes = lambda: free_bytes
         (folder / "read").mkdir()
 
@@ -125,9 +126,10 @@ def two_that_help():
     return marks["raw"].model_dump_json(), verdict.model_dump_json()
 
 
+@pytest.mark.parametrize("store", [Store, partial(_LocalStore, sources={})], ids=["server", "command"])
 @pytest.mark.parametrize(("cause", "advised"), [(Cause.FAULT, "zinb-factor"), (Cause.DISK, "alra")])
-def test_when_the_advised_result_fails_the_next_is_made_unless_the_disk_is_full(tmp_path, summary, cause, advised):
-    jobs, (marks, verdict) = Jobs(tmp_path, summary, 65 * GB), two_that_help()
+def test_a_failed_advised_result_gives_way_unless_the_disk_is_full(tmp_path, summary, store, cause, advised):
+    jobs, (marks, verdict) = Jobs(tmp_path, summary, 65 * GB, store), two_that_help()
     job = jobs.finish(jobs.start(100_000, methods=["zinb-factor,alra"]), Kind.HIDE)
     job = jobs.finish(jobs.finish(job, Kind.TRIAL, marks), Kind.VERDICT, verdict)
     assert queued(job) == ["sample", "impute alra"]
