@@ -1,4 +1,4 @@
-"""Gene-gene correlations of the expression behind the counts. docs/advice.md has the formulas and the evidence.
+"""Gene-gene correlations of the expression behind the counts. docs/evidence-advice.md has the formulas.
 
 Sampling noise is independent between genes. It adds to their variances but not to their covariances, so it weakens
 plain correlations. Here it is taken out of the variances, and the test is of the covariance: no value is imputed.

@@ -1,4 +1,4 @@
-"""For each purpose, the method to use and why. docs/advice.md has the rules and the evidence for them."""
+"""For each purpose, the method to use and why. docs/advice.md has the rules."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
