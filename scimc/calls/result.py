@@ -17,7 +17,7 @@ from scimc.calls.request import as_typed, check_choice
 from scimc.comparison.contrasts import ContrastChoice
 from scimc.comparison.downloads import DownloadKind, download_kinds
 from scimc.comparison.options import ResultChoice
-from scimc.comparison.plan import is_baseline
+from scimc.comparison.plan import is_baseline, label_of
 from scimc.comparison.rendering import TEMPLATES
 from scimc.comparison.results import Problem, ScoreRow
 from scimc.data.study import RAW
@@ -183,7 +183,9 @@ class Comparison(ABC):
         return "\n".join([self.headline, *lines, *(f"{step}: {error}" for step, error in self.problems)])
 
     def _repr_html_(self) -> str:
-        labels = {method: run["label"] for method, run in self.provenance["methods"].items()}
+        # A method that was ranked and then failed has no run in the provenance.
+        labels = {method: label_of(method) for method in (self.verdict.ranking if self.verdict else ())}
+        labels |= {method: run["label"] for method, run in self.provenance["methods"].items()}
         return TEMPLATES.get_template("notebook.html").render(result=self, labels=labels)
 
     def _ipython_display_(self) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 import scimc
 from scimc.comparison import spec, steps
+from scimc.comparison.report import report_chunks
 from scimc.comparison.spec import Kind
 from scimc.errors import Refusal
 from tests.support.planted import planted_study
@@ -45,6 +46,8 @@ def test_the_advice_passes_to_a_method_whose_result_is_there(adata, failures, mo
     assert {item.method for item in result.verdict.advice} <= {other, "raw"}
     assert result.methods == [result.verdict.recommended] == [other]
     assert f"The verdict is now: {result.headline}" in capsys.readouterr().err
+    assert "gave no result on the whole data" in result._repr_html_()
+    assert b"would have been recommended" in b"".join(report_chunks(result._work.findings))
 
     result.make_results(other)
     assert failures == [failed], "only what is asked for is tried again"

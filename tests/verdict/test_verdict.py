@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from scimc.analysis.verdict.decide import decide
+from scimc.analysis.verdict.decide import decide, without
 from scimc.analysis.verdict.guidance import guidance_on, in_a_paper
 from scimc.analysis.verdict.models import Protocol, Purpose, Verdict
 from scimc.errors import NotApplicable
@@ -166,3 +166,13 @@ def test_a_recommendation_never_travels_without_its_limits(judged):
         r"Groups was recommended for viewing expression.* only\. It was ruled out for .*testing genes", paragraph
     )
     assert guidance_on(verdict, "zeros").sentence == "Not recommended for any purpose."
+
+
+def test_a_method_that_later_fails_keeps_its_rank_and_loses_its_advice(judged):
+    verdict = judged.verdict("groups", "zeros")
+    labels = {name: name.title() for name in verdict.ranking}
+    assert without({"zeros"}, verdict, labels, has_conditions=False) == verdict
+    anew = without({"groups"}, verdict, labels, has_conditions=False)
+    assert (anew.scores, anew.recommended, anew.impute) == (verdict.scores, "raw", False)
+    assert guidance_on(anew, "groups").sentence == "Not recommended: it gave no result on the whole data."
+    assert in_a_paper(anew, labels).startswith("Groups would have been recommended, but gave no result")
