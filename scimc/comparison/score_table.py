@@ -13,7 +13,10 @@ from scimc.quantities import duration_in_words, size_in_words
 
 
 def number_text(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 or (abs(value) > 1 and value == int(value)) else f"{value:.3f}"[:6]
+    """With up to three decimals, as many as fit six characters."""
+    if abs(value) >= 1000 or (abs(value) > 1 and value == int(value)):
+        return f"{value:,.0f}"
+    return next(text for decimals in (3, 2, 1, 0) if len(text := f"{value:.{decimals}f}") <= 6)
 
 
 class Column(NamedTuple):
