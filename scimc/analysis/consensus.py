@@ -11,6 +11,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from scimc.analysis.clusters import consensus_swaps
+from scimc.analysis.expression import values_of
 from scimc.arrays import Array
 from scimc.data.blocks import BlockMatrix
 from scimc.numerics.clustering.kmeans_search import kmeans_by_swaps
@@ -87,10 +88,6 @@ def predicted_clusters(matrix: BlockMatrix, cells: Array, genes: Array, clusters
     predicted = votes.argmax(axis=1)
     predicted[cells] = clusters
     return predicted
-
-
-def values_of(matrix: BlockMatrix, cells: Array, genes: Array) -> Array:
-    return BlockMatrix((len(cells), matrix.shape[1]), lambda span: matrix.read(span)[cells]).take(genes)
 
 
 def _distances(values: Array) -> Iterator[Array]:

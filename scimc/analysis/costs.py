@@ -6,7 +6,7 @@
 from scimc.analysis.clusters import CONSENSUS_CELLS
 from scimc.analysis.expression import N_HVGS, PICTURE_CELLS
 from scimc.analysis.groups import SAMPLED_CELLS
-from scimc.analysis.trajectory.components import is_exact
+from scimc.analysis.trajectory.components import EXACT_ENTRIES, EXACT_SIDE, is_exact
 from scimc.analysis.trajectory.on_request import ranked_genes
 from scimc.costs import Cost, in_turn
 from scimc.data.blocks import BLOCK_ENTRIES, MIN_BLOCK_GENES
@@ -101,7 +101,8 @@ def graph_alone_cost(summary: Summary) -> Cost:
 
 
 def scaled_components_cost(summary: Summary) -> Cost:
-    exact_entries = min(summary.shape.entries, 32e6) if min(summary.cells, summary.genes) <= 1000 else 0
+    """A matrix that is too large for the exact way may still take it, with only the genes that vary."""
+    exact_entries = min(summary.shape.entries, EXACT_ENTRIES) if min(summary.cells, summary.genes) <= EXACT_SIDE else 0
     return Cost(3e-8 * summary.shape.entries, 12 * exact_entries + 5000 * summary.cells + _reading_bytes(summary))
 
 

@@ -84,6 +84,11 @@ def compact(values: Array, digits: int = 4) -> Array:
     return np.ascontiguousarray(values.round(decimals), np.float32)
 
 
+def significance(p_values: Array) -> Array:
+    """A volcano's heights. They end at 300, since a P-value may be 0."""
+    return -np.log10(np.maximum(p_values, 1e-300))
+
+
 def marker_size(n_points: int) -> float:
     """For a panel with this many points."""
     return round(float(np.clip(120 / math.sqrt(max(n_points, 1)), 2.5, 7)), 1)
@@ -171,6 +176,14 @@ class Panel:
         (left, right), (bottom, top) = (self.grid.layout[f"{name}axis{self.x[1:]}"]["domain"] for name in "xy")
         place = {"xref": "paper", "yref": "paper", "x": left + x * (right - left), "y": bottom + y * (top - bottom)}
         self.grid.layout["annotations"].append(place | {"text": text, "showarrow": False} | settings)
+
+    def note_inside(self, text: str) -> None:
+        """A small remark in the top left corner."""
+        self.write(text, 0.03, 1, xanchor="left", yanchor="top", font={"size": 11, "color": MUTED})
+
+    def note_above(self, text: str) -> None:
+        """A small remark across from the title."""
+        self.write(text, 1, 1, xanchor="right", yanchor="bottom", yshift=3, font={"size": 11, "color": MUTED})
 
     def explain(self, reason: str) -> None:
         """Say why the panel is empty."""

@@ -53,6 +53,11 @@ def hvgs(view: Evaluation) -> Array:
     return np.argsort(-variances, kind="stable")[: min(N_HVGS, np.count_nonzero(variances))]
 
 
+def values_of(matrix: BlockMatrix, cells: Array, genes: Array) -> Array:
+    """Without ever holding those genes of all cells."""
+    return BlockMatrix((len(cells), matrix.shape[1]), lambda span: matrix.read(span)[cells]).take(genes)
+
+
 def hvg_values(view: Evaluation) -> Array:
     """Cells by the variable genes, log-normalised in place."""
     values = view.matrix.take(hvgs(view))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from scimc.analysis.verdict import advice
 from scimc.analysis.verdict.harms import CHECKS
 from scimc.analysis.verdict.models import Purpose, RankedMethod, Verdict
 from scimc.data.study import RAW
@@ -31,7 +32,7 @@ class Picture(NamedTuple):
 
 def gain_and_harm(verdict: Verdict, labels: Mapping[str, str]) -> Picture:
     raw = verdict.scores[verdict.ranking.index(RAW)]
-    gains = [max(1 - entry.score / raw.score, LARGEST_LOSS) if raw.score else 0 for entry in verdict.scores]
+    gains = [max(advice.gain(entry, raw), LARGEST_LOSS) for entry in verdict.scores]
     harms = [_worst_harm(entry) for entry in verdict.scores]
     low, high, top = min(gains) - 0.05, max(gains) + 0.05, max(2, *harms) * 1.05
 

@@ -78,7 +78,7 @@ def why_not_screened(candidate: str) -> str | None:
 @cache
 def likely_shortlist() -> dict[str, dict[str, Any]]:
     """For estimates, until the real one is known."""
-    return choose_methods(DEFAULT_SET[: FINALISTS + 1])
+    return choose_methods(DEFAULT_SET[: 1 + FINALISTS])  # the first is the raw counts
 
 
 def sample_shape(shape: Shape) -> Shape:

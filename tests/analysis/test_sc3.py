@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 from sklearn.svm import SVC
 
-from scimc.analysis.consensus import consensus, predicted_clusters, values_of
-from scimc.analysis.expression import log_normalised
+from scimc.analysis.consensus import consensus, predicted_clusters
+from scimc.analysis.expression import log_normalised, values_of
 from scimc.analysis.metrics import sc3
 from tests.support.originals import original
 from tests.support.results import scores_of, view_of

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scimc.analysis.drawing import MUTED, SEQUENTIAL, axis, colour_axis, compact, matrix_panels
+from scimc.analysis.drawing import SEQUENTIAL, axis, colour_axis, compact, matrix_panels
 from scimc.analysis.figure import Plot, Results, Selection, figure
 from scimc.analysis.metrics.recovery import RECOVERY, stored_density
 from scimc.analysis.recovery import DENSITY_BIN
@@ -34,8 +34,7 @@ def density(results: Results, selection: Selection) -> Plot:
         panel.line((0, 0), (extent[1], extent[1]))
         panel.axes(axis("true", range=extent), axis("this matrix" if panel.starts_row else "", range=extent))
         if (score := results.score(name, "log_rmse")) and score.value is not None:
-            font = {"size": 11, "color": MUTED}
-            panel.write(f"log RMSE {score.value:.2f}", 0.03, 1, xanchor="left", yanchor="top", font=font)
+            panel.note_inside(f"log RMSE {score.value:.2f}")
     # The one bin of zeros on both sides would take up the top of the scale.
     top = max(1, np.log10(max(entries.ravel()[1:].max(initial=1) for _, _, entries in loaded)))
     powers = list(range(int(top) + 1))

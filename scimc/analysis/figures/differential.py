@@ -22,6 +22,7 @@ from scimc.analysis.drawing import (
     matrix_panels,
     plain,
     plain_apart,
+    significance,
 )
 from scimc.analysis.evaluation import Arrays
 from scimc.analysis.figure import Plot, Results, Selection, figure, table
@@ -36,7 +37,6 @@ from scimc.export.spreadsheet import Columns
 REFERENCE = ""  # stands among the matrices' names, none of which is empty
 CALL_COLOURS = {-1: BLUE, 0: GREY, 1: VERMILION}
 HEADINGS = {"changes": "log2_fold_change", "p_values": "p_value", "fdr": "fdr"}
-SMALLEST_P = 1e-300
 VOLCANO_GRID = 150
 HEAT_GENES_A_SIDE, HEAT_CELLS_A_GROUP, HEAT_LIMIT = 12, 80, 2.5
 
@@ -227,7 +227,7 @@ def _volcanoes(results: Results, selection: Selection, test: GeneTest) -> Plot:
     grid, loaded = matrix_panels(results, selection, lambda name: _load(results, test, name))
     first, second = plain_apart(compared_groups(results.study, results.options), 18)
     reach = 1.06 * max(np.nanmax(np.abs(found["changes"])) for _, _, found in loaded) or 1
-    heights = [-np.log10(np.maximum(found["p_values"], SMALLEST_P)) for _, _, found in loaded]
+    heights = [significance(found["p_values"]) for _, _, found in loaded]
     shown = [_visible(found, height, reach) for (_, _, found), height in zip(loaded, heights, strict=True)]
     for (panel, _, found), height, visible in zip(loaded, heights, shown, strict=True):
         for call, name in _call_names(results).items():
@@ -251,8 +251,7 @@ def _volcanoes(results: Results, selection: Selection, test: GeneTest) -> Plot:
             axis("-log₁₀ P" if panel.starts_row else "", rangemode="tozero"),
         )
         down, _, up = call_counts(found)
-        corner = {"xanchor": "right", "yanchor": "bottom", "yshift": 3, "font": {"size": 11, "color": MUTED}}
-        panel.write(f"{down:,} down, {up:,} up", 1, 1, **corner)
+        panel.note_above(f"{down:,} down, {up:,} up")
     return grid.plot()
 
 

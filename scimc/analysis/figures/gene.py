@@ -4,15 +4,7 @@ import textwrap
 
 import numpy as np
 
-from scimc.analysis.drawing import (
-    INK,
-    MUTED,
-    VERMILION,
-    colour_axis,
-    compact,
-    marker_size,
-    plain,
-)
+from scimc.analysis.drawing import INK, VERMILION, colour_axis, compact, marker_size, plain
 from scimc.analysis.figure import Plot, Results, Selection, figure
 from scimc.analysis.figures.cell_columns import AXIS_HEIGHT, picture_panels
 from scimc.analysis.figures.cells import best_picture
@@ -84,16 +76,7 @@ def gene_view(results: Results, selection: Selection) -> Plot:
             }
         )
         part.frame(points, axis_titles)
-        font = {"size": 11, "color": MUTED}
-        panel.write(
-            f"{np.mean(values[part.members] == 0):.0%} zeros",
-            1,
-            1,
-            xanchor="right",
-            yanchor="bottom",
-            yshift=3,
-            font=font,
-        )
+        panel.note_above(f"{np.mean(values[part.members] == 0):.0%} zeros")
         if lines := marks.pop(part.matrix, None):  # once, however the matrix is split
             font = {"size": 11, "color": VERMILION if results.marks[part.matrix].leaks(gene) else INK}
             panel.write(

@@ -8,7 +8,6 @@ import numpy as np
 from scimc.analysis.drawing import (
     GREY,
     INK,
-    MUTED,
     VIRIDIS,
     Panel,
     Trace,
@@ -135,5 +134,4 @@ def mark_start(panel: Panel, point: Array) -> None:
 
 def _write_score(panel: Panel, results: Results, name: str, metric: str) -> None:
     if (score := results.score(name, metric)) and score.value is not None:
-        font = {"size": 11, "color": MUTED}
-        panel.write(f"POS {score.value:.2f}", 1, 1, xanchor="right", yanchor="bottom", yshift=3, font=font)
+        panel.note_above(f"POS {score.value:.2f}")

@@ -20,6 +20,7 @@ from scimc.analysis.drawing import (
     matrix_panels,
     plain,
     plain_apart,
+    significance,
 )
 from scimc.analysis.evaluation import Arrays
 from scimc.analysis.figure import Plot, Results, Selection, figure, table
@@ -30,7 +31,6 @@ from scimc.data.study import RAW
 from scimc.errors import NotApplicable
 from scimc.export.spreadsheet import Columns
 
-SMALLEST_P = 1e-300
 MARKERS_ACROSS = 100
 NAMED_GENES = 5  # in a panel, of those that have room
 HEADINGS = {
@@ -58,9 +58,7 @@ def volcanoes(results: Results, selection: Selection) -> Plot:
     grid = Grid(plain_apart([test.outline.title for test in tests], 30), selection.columns, gap=0.25)
     for panel, test in zip(grid.panels, tests, strict=True):
         changes, calls, is_tested = test.table["changes"], test.calls, not test.outline.why_untested
-        heights = (
-            -np.log10(np.maximum(test.table["p_values"], SMALLEST_P)) if is_tested else np.log10(test.table["means"])
-        )
+        heights = significance(test.table["p_values"]) if is_tested else np.log10(test.table["means"])
         for call, (name, colour) in kinds.items() if is_tested else [(0, ("not tested", MUTED))]:
             rows = test.strongest_first[calls[test.strongest_first] == call]
             panel.add(_points(changes, heights, rows, test.table["names"], name, colour))
@@ -96,8 +94,7 @@ def changes_after_imputing(results: Results, selection: Selection) -> Plot:
         extent = [-reach, reach]
         panel.axes(axis("raw counts", range=extent), axis("this matrix" if panel.starts_row else "", range=extent))
         if (score := results.score(name, "fold_change_kept")) and score.value is not None:
-            font = {"size": 11, "color": MUTED}
-            panel.write(f"fold change kept: {score.value:.2f}", 0.03, 1, xanchor="left", yanchor="top", font=font)
+            panel.note_inside(f"fold change kept: {score.value:.2f}")
     return grid.plot()
 
 

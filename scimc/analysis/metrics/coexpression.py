@@ -3,10 +3,9 @@
 import numpy as np
 
 from scimc.analysis.evaluation import Arrays, Evaluation, shared_intermediate
-from scimc.analysis.expression import common_units
+from scimc.analysis.expression import common_units, values_of
 from scimc.analysis.stored import stored
 from scimc.costs import Cost
-from scimc.data.blocks import BlockMatrix
 from scimc.data.study import RAW
 from scimc.data.summary import Summary
 from scimc.data.units import cell_totals
@@ -57,6 +56,5 @@ def plain_correlations(view: Evaluation) -> Arrays:
 
     found = partner_pairs(view)
     cells, genes, matrix = found["cells"], found["genes"], view.matrix
-    values = BlockMatrix((len(cells), matrix.shape[1]), lambda some: matrix.read(some)[cells]).take(genes)
-    logs = common_units(view).apply_to_block(values, matrix.cell_totals[cells])
+    logs = common_units(view).apply_to_block(values_of(matrix, cells, genes), matrix.cell_totals[cells])
     return {"correlation": correlations(logs.T)[tuple(found["pairs"].T)]}

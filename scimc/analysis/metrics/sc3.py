@@ -8,7 +8,7 @@ import numpy as np
 from scimc.analysis import costs
 from scimc.analysis.clusters import CONSENSUS_CELLS, number_of_clusters, numbered_by_size
 from scimc.analysis.evaluation import Arrays, Evaluation, intermediate
-from scimc.analysis.expression import hvgs, log_normalised
+from scimc.analysis.expression import hvgs, log_normalised, values_of
 from scimc.analysis.metric import Measured, metric
 from scimc.analysis.metrics.clustering import (
     ARI_MARGIN,
@@ -67,7 +67,7 @@ def _consensus(view: Evaluation) -> Arrays:
     """`together` is the consensus among some cells, which are `shown` in the order of its tree."""
     from sklearn.metrics import silhouette_samples
 
-    from scimc.analysis.consensus import consensus, predicted_clusters, values_of
+    from scimc.analysis.consensus import consensus, predicted_clusters
 
     hvgs(view)  # refuses a matrix whose cells are all alike
     cells, genes, matrix = view.sample_of_cells(CONSENSUS_CELLS), _filtered_genes(view), log_normalised(view)

@@ -1,7 +1,7 @@
 """What the verdict's own work costs for a study, beyond the interpreter and the study's counts."""
 
 from scimc.analysis.sample import SAMPLE_CELLS
-from scimc.analysis.trajectory.components import EXACT_ENTRIES, EXACT_SIDE
+from scimc.analysis.trajectory.components import is_exact
 from scimc.analysis.verdict.sizes import ORDERED_CELLS, SCORED_ENTRIES, number_of_decoys, number_planted
 from scimc.costs import Cost, Shape, in_turn, together
 
@@ -36,8 +36,7 @@ def assess_cost(study: Shape) -> Cost:
 def _ordering_cost(trial: Shape) -> Cost:
     """Only a continuum is ordered, which is not known beforehand: this has half of the time, and all of the memory."""
     seconds = 0.1 + 4e-4 * min(trial.cells, ORDERED_CELLS) + 1.5e-8 * trial.entries
-    is_exact = min(trial.cells, trial.genes) <= EXACT_SIDE and trial.entries <= EXACT_ENTRIES
-    return Cost(seconds / 2, 12 * trial.entries if is_exact else 5000 * trial.cells)
+    return Cost(seconds / 2, 12 * trial.entries if is_exact(trial.cells, trial.genes) else 5000 * trial.cells)
 
 
 def _scored_entries(study: Shape) -> int:
