@@ -14,7 +14,7 @@ from scimc.methods.bubble.network import CODE_WIDTH, Autoencoder, Targets
 from scimc.numerics.networks.array_adam import ArrayAdam
 from scimc.numerics.networks.rows import Rows, sparse_product
 from scimc.numerics.networks.training import as_array
-from scimc.numerics.networks.vector_maths import ONE, ZERO, f32, kernel
+from scimc.numerics.vector_maths import ONE, ZERO, f32, kernel
 
 
 class Layer:

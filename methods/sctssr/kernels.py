@@ -7,8 +7,8 @@ import numpy as np
 
 from scimc.arrays import Array, spans
 from scimc.numerics.networks.integer_products import product, rounded, tiled, tiled_columns
-from scimc.numerics.networks.vector_maths import ZERO, f32, kernel
 from scimc.numerics.threads import map_on_threads
+from scimc.numerics.vector_maths import ZERO, f32, kernel
 
 DECAY, EPSILON = 0.9, 1e-7
 # Each target is a separate problem. A panel of them goes through all its steps together, sharing each batch.

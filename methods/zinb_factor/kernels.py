@@ -3,11 +3,15 @@
 They make no arrays, which would take longer to compile than all the rest.
 """
 
+import numpy as np
+
 from scimc.arrays import Array
 from scimc.numerics.networks.likelihood_kernels import kept_chance, plain_gradients
-from scimc.numerics.networks.vector_maths import ONE, ZERO, exp, f32, kernel, log, sigmoid
+from scimc.numerics.vector_maths import ONE, ZERO, exp, f32, kernel, log, sigmoid
 
 LOG_MEAN_RANGE = LOWEST, HIGHEST = f32(-20), f32(25)
+LANES = 4
+u64 = np.uint64  # an unsigned index spares the test for counting from the end
 
 
 @kernel
@@ -61,27 +65,39 @@ def dispersion_evidence(
 
 
 @kernel
-def solved(matrices: Array, vectors: Array, places: Array, work: Array, pivot_row: Array) -> None:
-    """Gauss-Jordan elimination in place. `work` has a matrix's rows, with room for the vector and for padding."""
-    size, width = work.shape
-    for number in range(len(matrices)):
+def solved(matrices: Array, vectors: Array, places: Array, work: Array, column: Array, scaled: Array) -> None:
+    """Sweeps `LANES` matrices at a time, each bordered by its vector, which leaves minus the inverse and the solution.
+
+    `work` holds their diagonals, each continued around the edge, with the lanes side by side: so a sweep is a few long
+    loops. `places` says where in it each entry of a bordered matrix lies.
+    """
+    size, length, last = vectors.shape[1], u64(len(column)), len(matrices) - 1
+    for first in range(0, len(matrices), LANES):
+        entry = 0
         for row in range(size):
-            for column in range(size):
-                work[row, column] = matrices[number, places[row, column]]
-            work[row, size] = vectors[number, row]
+            for other in range(row, size):
+                for lane in range(LANES):
+                    work[places[row, other] + u64(lane)] = matrices[u64(min(first + lane, last)), u64(entry)]
+                entry += 1
+            for lane in range(LANES):
+                work[places[row, size] + u64(lane)] = vectors[u64(min(first + lane, last)), row]
         for pivot in range(size):
-            scale = 1 / work[pivot, pivot]
-            work[pivot, pivot] = 1
-            for column in range(width):
-                pivot_row[column] = work[pivot, column] * scale
-                work[pivot, column] = 0
-            work[pivot, pivot] = -1  # so that the next loop leaves the pivot's row in its place
+            for lane in range(LANES):
+                scale = 1 / work[places[pivot, pivot] + u64(lane)]
+                # With -1 here and zeros in its place, the one update below also gives the pivot's own column.
+                work[places[pivot, pivot] + u64(lane)] = -1
+                for row in range(size + 1):
+                    source, target = places[pivot, row] + u64(lane), u64(row * LANES + lane)
+                    value, work[source] = work[source], 0
+                    column[target], scaled[target], scaled[length + target] = value, value * scale, value * scale
+            for diagonal in range(len(places) // 2 + 1):
+                start, shift = u64(diagonal) * length, u64(diagonal * LANES)
+                for place in range(length):
+                    work[start + place] -= column[place] * scaled[shift + place]
+        for lane in range(min(LANES, len(matrices) - first)):
+            entry = 0
             for row in range(size):
-                factor = work[row, pivot]
-                work[row, pivot] = 0
-                for column in range(width):
-                    work[row, column] -= factor * pivot_row[column]
-        for row in range(size):
-            for column in range(size):
-                matrices[number, places[row, column]] = work[row, column]
-            vectors[number, row] = work[row, size]
+                for other in range(row, size):
+                    matrices[first + lane, u64(entry)] = -work[places[row, other] + u64(lane)]
+                    entry += 1
+                vectors[first + lane, row] = work[places[row, size] + u64(lane)]

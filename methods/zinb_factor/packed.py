@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scimc.arrays import Array
 from scimc.methods.zinb_factor import kernels
-
-VECTOR_VALUES = 16  # the kernel's rows are padded to a multiple of what one round of its loop takes
 
 
 def packed(matrices: Tensor) -> Tensor:
@@ -39,14 +38,23 @@ def solved(triangles: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
     if not triangles.is_cpu:
         return solved_by_torch(triangles, vectors)
     triangles, vectors = triangles.contiguous(), vectors.contiguous()
-    work = np.zeros((size + 1, (size // VECTOR_VALUES + 1) * VECTOR_VALUES))
-    kernels.solved(triangles.numpy(), vectors.numpy(), _places(size, triangles.device).numpy(), work[:-1], work[-1])
+    length = (size + 1) * kernels.LANES
+    scratch = np.zeros(((size + 1) // 2 + 1) * length), np.empty(length), np.empty(2 * length)
+    kernels.solved(triangles.numpy(), vectors.numpy(), _by_diagonals(size + 1), *scratch)
     return triangles, vectors
 
 
 def solved_by_torch(triangles: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
     inverses = torch.linalg.inv_ex(unpacked(triangles, vectors.shape[1]).double()).inverse
     return packed(inverses).float(), (inverses @ vectors.double()[:, :, None])[:, :, 0].float()
+
+
+@cache
+def _by_diagonals(size: int) -> Array:
+    """The kernel's `places`."""
+    rows, columns = np.indices((size, size))
+    places = (columns - rows) % size * size + rows
+    return (kernels.LANES * np.minimum(places, places.T)).astype(np.uint64)
 
 
 @cache

@@ -3,7 +3,8 @@ import pytest
 import torch
 from scipy import special, stats
 
-from scimc.numerics.networks import count_heads, vector_maths
+from scimc.numerics import vector_maths
+from scimc.numerics.networks import count_heads
 from scimc.numerics.networks.count_heads import Heads
 from scimc.numerics.networks.likelihoods import NegativeBinomial
 

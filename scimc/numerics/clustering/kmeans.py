@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from scimc.arrays import Array
+from scimc.numerics.vector_maths import kernel, subroutine
 
 MOST_QUICK_PASSES = 50
 FAR = 1e300  # fast maths has no infinity
@@ -33,10 +33,22 @@ def kmeans_from(points: Array, centres: Array, max_passes: int = 100, *, quick_t
         from scipy.spatial import KDTree
 
         runners_up = KDTree(centres).query(points, [2])[1][:, 0]
-    return Partition(*_hartigan(points, centres, max_passes, runners_up))
+    clusters, sizes, sums = np.zeros(len(points), np.int64), np.zeros(len(centres)), np.zeros_like(centres)
+    return Partition(clusters, centres, _hartigan(points, centres, max_passes, runners_up, clusters, sizes, sums))
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _spread_seeds(points: Array, uniforms: Array) -> list[int]:
+    seeds: list[int] = []
+    nearest = np.full(len(points), FAR)
+    for uniform in uniforms:
+        cumulative = np.cumsum(nearest if seeds else np.ones(len(points)))
+        seeds.append(min(int(cumulative.searchsorted(uniform * cumulative[-1])), len(points) - 1))
+        _approach(points, seeds[-1], nearest)
+    return seeds
+
+
+# The kernels make no arrays, which would double the time to compile them.
+@subroutine
 def _squared_distance(points: Array, i: int, others: Array, j: int) -> float:
     total = 0.0
     for d in range(points.shape[1]):
@@ -44,25 +56,18 @@ def _squared_distance(points: Array, i: int, others: Array, j: int) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _spread_seeds(points: Array, uniforms: Array) -> Array:
-    seeds = np.empty(len(uniforms), np.int64)
-    nearest = np.ones(len(points))
-    for s in range(len(uniforms)):
-        cumulative = np.cumsum(nearest)
-        seeds[s] = min(np.searchsorted(cumulative, uniforms[s] * cumulative[-1]), len(points) - 1)
-        for i in range(len(points)):
-            distance = _squared_distance(points, i, points, seeds[s])
-            nearest[i] = distance if s == 0 else min(nearest[i], distance)
-    return seeds
+@kernel
+def _approach(points: Array, seed: int, nearest: Array) -> None:
+    for i in range(len(points)):
+        nearest[i] = min(nearest[i], _squared_distance(points, i, points, seed))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _hartigan(points: Array, centres: Array, max_passes: int, runners_up: Array | None) -> tuple[Array, Array, float]:
+@kernel
+def _hartigan(
+    points: Array, centres: Array, max_passes: int, runners_up: Array | None, clusters: Array, sizes: Array, sums: Array
+) -> float:
+    """Moves the centres, fills the last three, which are given as zeros, and returns the inertia."""
     n_points, k = len(points), len(centres)
-    clusters = np.zeros(n_points, np.int64)
-    sizes = np.zeros(k)
-    sums = np.zeros_like(centres)
     for i in range(n_points):
         least = _squared_distance(points, i, centres, 0)
         for c in range(1, k):
@@ -88,10 +93,10 @@ def _hartigan(points: Array, centres: Array, max_passes: int, runners_up: Array 
     inertia = 0.0
     for i in range(n_points):
         inertia += _squared_distance(points, i, centres, clusters[i])
-    return clusters, centres, inertia
+    return inertia
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@subroutine
 def _transfer(
     points: Array, centres: Array, sizes: Array, clusters: Array, runners_up: Array | None, is_quick: bool
 ) -> bool:

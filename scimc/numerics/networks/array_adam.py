@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scimc.arrays import Array
-from scimc.numerics.networks.vector_maths import ONE, ZERO, f32, kernel
+from scimc.numerics.vector_maths import ONE, ZERO, f32, kernel
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 RESTING_MOMENTUM = 1e-7  # a row without gradients is at rest when its momentum has fallen to this share

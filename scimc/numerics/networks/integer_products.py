@@ -14,7 +14,7 @@ import numpy as np
 
 from scimc.arrays import Array
 from scimc.numerics.networks.integer_lanes import LANES, add_products, no_sums, store_scaled
-from scimc.numerics.networks.vector_maths import HALF, ONE, ZERO, f32, inlined, kernel
+from scimc.numerics.vector_maths import HALF, ONE, ZERO, f32, inlined, kernel
 
 LENGTH = f32(32_000)
 u64 = np.uint64  # an unsigned index spares the test for counting from the end

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scimc.arrays import Array
-from scimc.numerics.networks.vector_maths import HALF, ONE, ZERO, clamped, exp, f32, inlined, kernel, log, sigmoid
+from scimc.numerics.vector_maths import HALF, ONE, ZERO, clamped, exp, f32, inlined, kernel, log, sigmoid
 
 LOG_MEAN_RANGE = (math.log(1e-5), math.log(1e6))
 THETA_RANGE = (1e-4, 1e4)

@@ -1,4 +1,4 @@
-"""Exponentials and logarithms in float32 for numba kernels, good to five digits or more.
+"""How numba kernels are compiled, and their exponentials and logarithms in float32, good to five digits or more.
 
 A call to the C library's stops a loop from using the processor's vectors. These are plain arithmetic, so the loop
 takes 8 or 16 values at a time. That holds only while nothing in it is a float64, as every bare literal would be.
@@ -8,10 +8,12 @@ import math
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 f32 = np.float32
 
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+subroutine = register_jitable(fastmath=True, error_model="numpy")  # with no entry from Python, it compiles sooner
 inlined = njit(cache=True, forceinline=True, fastmath=True, error_model="numpy")
 
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
