@@ -8,12 +8,11 @@ from scipy import sparse
 
 from scimc.arrays import Array, Sparse
 from scimc.data.blocks import BlockMatrix
-from scimc.data.units import Units
+from scimc.data.units import LOG_PER_10K
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.numerics.linalg.decomposition import randomised_svd
 from scimc.numerics.neighbours.selection import smallest
 
-LOG_PER_10K = Units(depth=10_000, log_base=math.e)
 WHOLE_CELL = math.log1p(9_999)  # just under it, whatever the rounding
 SPECTRUM_LENGTH = 100
 FALLBACK_RANK = 2

@@ -7,14 +7,13 @@ from pydantic import Field
 from scipy import sparse
 
 from scimc.arrays import Array, Progress, Sparse
-from scimc.data.units import Units
+from scimc.data.units import LOG10_COUNTS
 from scimc.errors import NotApplicable
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.methods.core.filling import zeros_filled
 from scimc.numerics.linalg.decomposition import Svd, exact_svd, randomised_svd
 from scimc.numerics.neighbours.dense import squared_distances
 
-LOG10_COUNTS = Units(log_base=10)
 NEGLIGIBLE_TIE = 1e-4
 EXACT_SIDE = 5000
 WIDTH_PER_RANK = 1.5

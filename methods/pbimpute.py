@@ -1,14 +1,12 @@
 """PbImpute, as its code runs: two fills of the zeros, each followed by a repair that zeroes doubtful values."""
 
-import math
-
 import numpy as np
 from pydantic import Field
 from scipy import sparse
 
 from scimc.arrays import Array, Sparse, spans
 from scimc.data.blocks import BLOCK_ENTRIES
-from scimc.data.units import Units, cell_totals, scale_cells
+from scimc.data.units import LOG_PER_10K, cell_totals, scale_cells
 from scimc.errors import NotApplicable
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.numerics.neighbours.dense import APPROXIMATE_SEARCH
@@ -17,7 +15,6 @@ from scimc.numerics.statistics.correlation import TILE_ROWS, most_correlated, ro
 from scimc.numerics.statistics.flagged_zeros import cluster_genes, flagged_cells
 from scimc.numerics.statistics.hvg import vst_ranking
 
-LOG_PER_10K = Units(depth=10_000, log_base=math.e)
 GRAPH_NEIGHBOURS, EMBEDDING_DIMENSIONS = 3, 256
 GENE_COMPONENTS = 25
 FLAG_QUANTILE = 0.4

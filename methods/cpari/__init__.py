@@ -8,8 +8,9 @@ from scipy import sparse
 
 from scimc.arrays import Array, Sparse, spans
 from scimc.data.blocks import BLOCK_ENTRIES, BlockMatrix
+from scimc.data.units import LOG10_COUNTS
 from scimc.errors import NotApplicable
-from scimc.methods import Context, Cost, Data, Family, Imputed, Method, Shape, Units
+from scimc.methods import Context, Cost, Data, Family, Imputed, Method, Shape
 from scimc.methods.cpari.parameters import WIDTHS, Parameters
 from scimc.numerics.linalg.decomposition import pca
 from scimc.numerics.neighbours.dense import APPROXIMATE_SEARCH
@@ -18,7 +19,6 @@ from scimc.numerics.statistics.cell_blocks import LOUVAIN_STARTS, cell_blocks
 from scimc.numerics.statistics.correlation import unit_rows
 from scimc.numerics.statistics.flagged_zeros import cluster_genes, flagged_cells
 
-LOG10_COUNTS = Units(log_base=10)
 COMPONENTS = 30
 FLAG_QUANTILE = 0.5
 

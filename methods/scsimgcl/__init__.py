@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from scimc.data.units import LOG_PER_10K
 from scimc.errors import NotApplicable
-from scimc.methods import Context, Cost, Data, Family, Imputed, Method, Shape, Units
+from scimc.methods import Context, Cost, Data, Family, Imputed, Method, Shape
 from scimc.methods.core.own_thread import on_own_thread
 from scimc.methods.scsimgcl.parameters import Parameters
 from scimc.numerics.statistics.hvg import vst_ranking
 
-LOG_PER_10K = Units(depth=10_000, log_base=math.e)
 FILLS_TRUE_ZEROS = "scSimGCL learns from non-zero counts alone, so it also fills zeros that are real."
 
 

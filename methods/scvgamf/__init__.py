@@ -6,14 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from scimc.arrays import Array, Sparse
-from scimc.data.units import Units
+from scimc.data.units import LOG_PER_10K
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, Shape, Training
 from scimc.methods.scvgamf.parameters import GRAPH_RATE, GRAPH_SHORTENING, Parameters, predictor_batches
 from scimc.numerics.linalg.decomposition import pca
 from scimc.numerics.neighbours.dense import APPROXIMATE_SEARCH, nearest_neighbours
 from scimc.numerics.statistics.hvg import vst_ranking
 
-LOG_PER_10K = Units(depth=10_000, log_base=math.e)
 SMALLEST_GROUP_SHARE = 0.1
 COMPONENTS = 30
 NEIGHBOURS = 10

@@ -7,7 +7,7 @@ from scimc.arrays import Array, Sparse
 from scimc.methods import Context
 from scimc.methods.scvgamf.parameters import Parameters
 from scimc.numerics.linalg.sampled_product import sampled_product
-from scimc.numerics.networks.vector_maths import ZERO, f32, kernel
+from scimc.numerics.vector_maths import ZERO, f32, kernel
 
 SETTLED_SHARE, SETTLED_ROUNDS = 5e-3, 10
 RANK_MULTIPLE = 32  # the factors are padded to it, so that the processor's vectors leave no remainder

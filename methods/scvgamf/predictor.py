@@ -13,7 +13,7 @@ from scimc.arrays import Array, spans
 from scimc.methods import Context
 from scimc.methods.scvgamf.parameters import PREDICTOR_RATE, PREDICTOR_SHORTENING, Parameters, predictor_batches
 from scimc.numerics.networks.array_adam import ArrayAdam
-from scimc.numerics.networks.vector_maths import ZERO, f32, kernel
+from scimc.numerics.vector_maths import ZERO, f32, kernel
 
 FIRST_WIDTH, SECOND_WIDTH = 128, 64
 PREDICTED_AT_A_TIME = 10_000

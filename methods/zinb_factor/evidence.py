@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from scimc.arrays import Array
+from scimc.data.elementary import log1p
 from scimc.methods import Input
 from scimc.methods.zinb_factor.strata import Strata, membership
 
@@ -86,4 +87,4 @@ def _of_any(evidences: Array) -> float:
 
 def _softplus(values: Array) -> Array:
     """Several times quicker than `logaddexp(0, values)`."""
-    return np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values)))
+    return np.maximum(values, 0) + log1p(np.exp(-np.abs(values)))

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from scimc.arrays import Array, Sparse
+from scimc.data.elementary import expm1, log1p
 from scimc.data.sparse_rows import row_blocks
 
 
@@ -48,26 +49,20 @@ class Units:
 
     def undo_on_block(self, block: Array, totals: Array) -> Array:
         """Turn some genes back into counts of cells with these totals."""
-        linear = block if self.log_base is None else _expm1(block * math.log(self.log_base))
+        linear = block if self.log_base is None else expm1(block * math.log(self.log_base))
         return linear if self.depth is None else linear / self.factors(totals)[:, None]
 
     def _logged(self, values: Array) -> Array:
         if self.log_base is not None:
-            np.log1p(values, out=values)
+            values = log1p(values)
             if self.log_base != math.e:
                 values /= math.log(self.log_base)
         return values
 
 
-def _expm1(values: Array) -> Array:
-    """In place, and as exact near 0 as numpy's own, which does not use most processors' vectors."""
-    plus_one = np.exp(values)
-    plus_one += 1
-    values *= 0.5
-    return np.multiply(np.tanh(values, out=values), plus_one, out=values)
-
-
 COUNTS = Units()
 LOG_COUNTS = Units(log_base=math.e)
+LOG10_COUNTS = Units(log_base=10)
+LOG_PER_10K = Units(depth=10_000, log_base=math.e)
 NORMALISED = Units(depth="median")
 LOG_NORMALISED = Units(depth="median", log_base=math.e)

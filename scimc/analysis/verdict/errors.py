@@ -1,5 +1,6 @@
 """A result's estimated distance from the truth."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,6 @@ if TYPE_CHECKING:
 
 def cell_errors(marking: "Marking", result: BlockMatrix) -> Array:
     """Each trial cell's squared error on the log scale. `result` is on the trial, without the copies of genes."""
-    values = Units(depth=float(marking.depth)).apply_to_block(result.take(marking.scored_genes), result.cell_totals)
-    misses = np.log1p(values) - marking.targets
+    units = Units(depth=float(marking.depth), log_base=math.e)
+    misses = units.apply_to_block(result.take(marking.scored_genes), result.cell_totals) - marking.targets
     return np.einsum("ij,ij,ij->i", misses, misses, marking.weights, dtype=np.float64) - marking.noise

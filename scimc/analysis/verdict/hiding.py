@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from scimc.arrays import Array, Sparse, spans
+from scimc.data.elementary import log1p
 from scimc.data.units import cell_totals
 from scimc.numerics.statistics.dropout_model import CACHED_ENTRIES, CoarseModel, fit_clusters, fit_one_population
 from scimc.numerics.threads import map_on_threads
@@ -90,7 +91,7 @@ def _expected_log1p(mean: Array, scale: Array) -> Array:
 
 def _log_count(mean: Array) -> Array:
     """E ln(1 + count) for a Poisson count, within 4%; exact in the limits of low and high means."""
-    return np.log1p(mean * (mean + 1.13) / (mean + 1.63))
+    return log1p(mean * (mean + 1.13) / (mean + 1.63))
 
 
 def entries_key(counts: Sparse, left: Sparse, genes: Array, stands_for: Array, share: float, model: CoarseModel) -> Key:
@@ -102,7 +103,7 @@ def entries_key(counts: Sparse, left: Sparse, genes: Array, stands_for: Array, s
     odds, true_zero_chance, lost = _dropouts(model)
     totals = cell_totals(counts) + values.sum() / model.counts.sum() * (lost @ stands_for)
     depth = float(np.median(totals))
-    targets = np.log1p(values * (depth / totals).astype(np.float32)[:, None])
+    targets = log1p(values * (depth / totals).astype(np.float32)[:, None])
     of_non_zeros = np.where(shown, np.float32(1 / (1 - share)), np.minimum(odds, LARGEST_DROPOUT_ODDS) / share)
     return Key(targets, np.where(values > 0, of_non_zeros, true_zero_chance), np.zeros_like(targets), depth)
 
@@ -112,7 +113,7 @@ def _dropouts(model: CoarseModel) -> tuple[Array, Array, Array]:
     assert model.curve
     tilt, shape = model.curve.tilt(model.dispersions), 1 / model.dispersions.astype(np.float64)
     # The lost counts are negative binomial too, with the shape tilted.
-    log_ratios = np.log1p(model.means * model.dispersions) * ((1 - tilt) / model.dispersions)
+    log_ratios = log1p(model.means * model.dispersions) * ((1 - tilt) / model.dispersions)
     cells, genes = np.nonzero(model.counts)
     rising = (
         special.gammaln(model.counts[cells, genes] + r[genes]) - special.gammaln(r)[genes]

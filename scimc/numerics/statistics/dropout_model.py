@@ -12,6 +12,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.optimize import minimize
 
 from scimc.arrays import Array, spans
+from scimc.data.elementary import log1p
 from scimc.numerics.clustering.kmeans import kmeans
 from scimc.numerics.linalg.decomposition import randomised_svd
 from scimc.numerics.threads import map_on_threads
@@ -66,7 +67,7 @@ class CoarseModel:
     @cached_property
     def zero_chance(self) -> Array:
         """From sampling alone."""
-        return np.exp(_log1p(self.means * self.dispersions) / -self.dispersions)
+        return np.exp(log1p(self.means * self.dispersions) / -self.dispersions)
 
     @cached_property
     def dropout_odds(self) -> Array:
@@ -98,7 +99,7 @@ class CoarseModel:
 
     def has_dropouts(self) -> bool:
         """Whether excess zeros cause more error on the log scale than sampling does, and not in a few genes alone."""
-        damage = np.log1p(self.means) ** 2 * self._telling
+        damage = np.log(1 + self.means) ** 2 * self._telling
         from_expected = np.einsum("ij,ij->j", self.zero_chance, damage)
         from_excess = damage.sum(axis=0, where=self.counts == 0) - from_expected
         from_sampling = (self.means / (1 + self.means) ** 2).sum(where=self._telling)
@@ -144,17 +145,11 @@ def fit_curve(start: Curve, is_zero: Array, log_means: Array, zero_chance: Array
         odds = np.exp(np.clip(curve[0] + curve[1] * log_means, -50, 50))
         of_zeros = odds + zero_chance
         by_logit = odds / (1 + odds) - is_zero * odds / of_zeros
-        value = np.log1p(odds).sum() - np.log(of_zeros) @ is_zero + 0.05 * curve @ curve
+        value = np.log(1 + odds).sum() - np.log(of_zeros) @ is_zero + 0.05 * curve @ curve
         return value, np.array([by_logit.sum(), by_logit @ log_means]) + 0.1 * curve
 
     fitted = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-20, 20), (-4, 4)], options={"ftol": 1e-6})
     return Curve(*fitted.x.tolist())
-
-
-def _log1p(values: Array) -> Array:
-    """As exact as numpy's own, which does not use most processors' vectors: what adding 1 rounds off is put back."""
-    sums = values + 1
-    return np.log(sums) - (sums - 1 - values) / sums
 
 
 def _membership(clusters: Array) -> Array:
