@@ -7,8 +7,9 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from scimc.arrays import Array, Progress, Sparse, spans
-from scimc.methods.saver.poisson_lasso import LARGEST_LINEAR, PoissonLassos
+from scimc.methods.saver.poisson_lasso import LARGEST_LINEAR, PoissonLassos, Predictors
 from scimc.numerics.linalg.panel_products import panel_multiplier
+from scimc.numerics.neighbours.sparse_kernels import add_product
 from scimc.numerics.statistics.correlation import inverse_spreads, row_moments
 from scimc.numerics.statistics.gamma_poisson import size_factors_of
 from scimc.numerics.threads import map_on_threads
@@ -44,7 +45,7 @@ class GeneRegressions:
         self._spreads[self._spreads < 1e-6] = np.inf
         predictors -= self._centres[:, None]
         predictors /= self._spreads[:, None]
-        self._predictors = predictors
+        self._predictors, self._for_lassos = predictors, Predictors(predictors)
         self.best_correlations = self._best_correlations()
 
     def cross_validate(self, genes: Array, rng: np.random.Generator, progress: Progress) -> tuple[Array, Array]:
@@ -81,7 +82,7 @@ class GeneRegressions:
             # The penalties on the way only give the last a good start, so they are not solved to the end.
             while len(waiting := waiting[goals[waiting] > reached[waiting] + UNVALIDATED_STEP]):
                 reached[waiting] += UNVALIDATED_STEP
-                lassos.solve(waiting, largest[waiting] * np.exp(-reached[waiting]), rounds=1)
+                lassos.solve(waiting, largest[waiting] * np.exp(-reached[waiting]), roughly=True)
                 is_large = np.count_nonzero(lassos.coefficients, axis=1) > MAX_ACTIVE
                 goals = np.where(is_large, reached, goals)
             lassos.solve(np.arange(len(some)), largest * np.exp(-goals))
@@ -105,8 +106,7 @@ class GeneRegressions:
         means = np.empty((own.shape[0], len(self._log_sizes)), np.float32)
         means[:] = np.exp(np.clip(intercepts, -LARGEST_LINEAR, highest))
         modelled = np.flatnonzero(np.diff(own.indptr))
-        linear = (own[modelled] @ self._logs).toarray()
-        linear -= np.outer(own[modelled].sum(axis=1), self._log_sizes)
+        linear = add_product(own[modelled], self._logs, np.outer(-own[modelled].sum(axis=1), self._log_sizes))
         linear += intercepts[modelled].astype(np.float32)
         means[modelled] = np.exp(np.clip(linear, -LARGEST_LINEAR, highest[modelled].astype(np.float32)))
         return means
@@ -161,7 +161,7 @@ class GeneRegressions:
         responses /= responses.mean(axis=1, keepdims=True)
         n_fits, used = held_out.shape[1], ~held_out.reshape(-1, held_out.shape[2])
         lassos = PoissonLassos(
-            self._predictors,
+            self._for_lassos,
             np.repeat(responses, n_fits, axis=0),
             used / used.sum(axis=1, keepdims=True, dtype=np.float32),
             np.repeat(self._place_as_predictor[genes], n_fits),

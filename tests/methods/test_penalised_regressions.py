@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet
 
-from scimc.methods.saver.poisson_lasso import PoissonLassos
+from scimc.methods.saver import poisson_lasso
+from scimc.methods.saver.poisson_lasso import PoissonLassos, Predictors
 from scimc.methods.viper import elastic_net
 from scimc.methods.viper.elastic_net import ElasticNets
 
@@ -27,8 +28,11 @@ def test_elastic_nets_match_scikit_learn_without_the_barred_predictor(mix, crowd
         assert np.allclose(coefficients, np.insert(expected.coef_, problem, 0), atol=1e-4)
 
 
+@pytest.mark.parametrize("in_integers", [False, True])
 @pytest.mark.parametrize("outlier", [0, 500])
-def test_poisson_lassos_meet_the_conditions_for_an_optimum_on_their_own_observations(outlier):
+def test_poisson_lassos_meet_the_conditions_for_an_optimum_on_their_own_observations(outlier, in_integers, monkeypatch):
+    if in_integers:
+        monkeypatch.setattr(poisson_lasso, "INTEGER_ENTRIES", 0)
     rng = np.random.default_rng(1)
     predictors, penalty = correlated_predictors(rng), 0.1
     responses = rng.poisson(np.exp(0.8 * predictors[:4] - 0.5 * predictors[4:8])).astype(float)
@@ -37,7 +41,7 @@ def test_poisson_lassos_meet_the_conditions_for_an_optimum_on_their_own_observat
     weights = np.ones((4, 80))
     weights[2:, :20] = 0
     weights /= weights.sum(axis=1, keepdims=True)
-    lassos = PoissonLassos(predictors, responses, weights, np.array([0, -1, 2, -1]), tolerance=1e-9)
+    lassos = PoissonLassos(Predictors(predictors), responses, weights, np.array([0, -1, 2, -1]), tolerance=1e-9)
     lassos.solve(np.arange(4), np.full(4, penalty))
 
     linear = lassos.coefficients @ predictors + lassos.intercepts[:, None]

@@ -1,9 +1,16 @@
-"""The compiled loops of `sparse.py`, apart from it so that importing it does not load numba."""
+"""Compiled loops over sparse rows, apart from `sparse.py` so that importing it does not load numba."""
 
 import numpy as np
 from numba import njit
 
-from scimc.arrays import Array
+from scimc.arrays import Array, Sparse
+
+
+def add_product(left: Sparse, right: Sparse, sums: Array) -> Array:
+    """`sums + left @ right`, in place. Where the product is dense, scipy takes several times as long."""
+    columns = right.indptr[:-1], right.indptr[1:], right.indices, right.data
+    add_sparse_products((left.indptr, left.indices, left.data), columns, 0, sums)
+    return sums
 
 
 @njit(cache=True, nogil=True)
