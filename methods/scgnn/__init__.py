@@ -88,9 +88,8 @@ def _cell_weights(
     network: "Autoencoder", logs: Sparse, parts: list[Array], parameters: Parameters, context: Context
 ) -> tuple[Array, int, int]:
     """All that the graph and the clusters contribute; also the last number of clusters, and the rounds taken."""
-    from sklearn.metrics import adjusted_rand_score
-
     from scimc.methods.scgnn.ltmg import active_entries
+    from scimc.numerics.clustering.agreement import adjusted_rand, contingency
     from scimc.numerics.clustering.kmeans import kmeans
 
     base = np.full(logs.shape[0], 0.1)
@@ -104,7 +103,7 @@ def _cell_weights(
         clusters = [kmeans(codes[cells], n_clusters, context.rng, starts=starts).clusters for cells in searched]
         stage = context.part(0.5, 1).part((done - 1) / parameters.rounds, done / parameters.rounds)
         network.fit(base, parameters.round_epochs * (n_clusters + 1), stage.progress)
-        if previous and min(map(adjusted_rand_score, previous, clusters)) > SETTLED_RAND_INDEX:
+        if previous and min(map(adjusted_rand, map(contingency, previous, clusters))) > SETTLED_RAND_INDEX:
             break
         previous = clusters
     codes, labels = network.codes(), np.concatenate(clusters)

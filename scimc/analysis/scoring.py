@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from scimc.analysis.evaluation import Evaluation
 from scimc.analysis.metric import Measured, Metric, all_metrics
@@ -13,7 +14,6 @@ from scimc.analysis.stored import Kept, all_stored, keep, reason_for
 from scimc.arrays import Array, Progress, no_progress, within
 from scimc.data.roles import COLUMN_ROLES
 from scimc.data.study import Study
-from scimc.numerics.clustering.partitions import purity
 
 GIVEN_AWAY = "A method that was told the design is not scored here, since the design gives the {} away."
 DETERMINED = 0.95  # of the cells; a few mislabelled ones change nothing
@@ -55,7 +55,9 @@ def _is_determined(texts: Array, design: Array) -> bool:
     """Beyond what always guessing the commonest value gets right."""
     _, classes, sizes = np.unique(texts, return_inverse=True, return_counts=True)
     guessed = sizes.max(initial=0) / max(len(texts), 1)
-    return bool(len(sizes) > 1 and purity(classes, design) - guessed >= DETERMINED * (1 - guessed))
+    pairs = pd.DataFrame({"design": design, "class": classes}).value_counts()  # times may be too many for a table
+    told = pairs.groupby("design").max().sum() / max(len(texts), 1)
+    return bool(len(sizes) > 1 and told - guessed >= DETERMINED * (1 - guessed))
 
 
 def measure(metric: Metric, view: Evaluation) -> Score:

@@ -2,13 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn import metrics
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 from benchmarks import datasets
 from scimc.analysis.groups import estimate_groups
 from scimc.analysis.metrics.clustering import CLUSTERING
+from scimc.numerics.clustering.agreement import adjusted_rand, contingency, mutual_information, purity
 from scimc.numerics.clustering.communities import communities_near, shared_neighbour_graph
-from scimc.numerics.clustering.partitions import purity, silhouette
+from scimc.numerics.clustering.partitions import silhouette
 from scimc.numerics.neighbours.dense import nearest_neighbours
 from scimc.simulation.generate import simulate
 from scimc.simulation.recipe import PRESETS, Simulation
@@ -85,8 +87,18 @@ def test_silhouette_is_scikit_learns():
 
 
 def test_purity_counts_each_clusters_commonest_class():
-    assert purity(np.array(list("aabbbc")), np.array([0, 0, 0, 1, 1, 1])) == 4 / 6
-    assert purity(np.array(list("aaab")), np.arange(4)) == 1
+    assert purity(contingency(np.array(list("aabbbc")), np.array([0, 0, 0, 1, 1, 1]))) == 4 / 6
+    assert purity(contingency(np.array(list("aaab")), np.arange(4))) == 1
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 4), (5, 1), (3, 7), (40, 40), (10**9, 10**9)])
+def test_agreement_of_partitions_is_scikit_learns(sizes):
+    rng = np.random.default_rng(0)
+    classes, clusters = (rng.integers(size, size=60) for size in sizes)
+    clusters[:30] = classes[:30] % sizes[1]
+    table = contingency(classes, clusters)
+    assert adjusted_rand(table) == pytest.approx(metrics.adjusted_rand_score(classes, clusters), abs=1e-9)
+    assert mutual_information(table) == pytest.approx(metrics.normalized_mutual_info_score(classes, clusters), abs=1e-9)
 
 
 def test_graph_weights_are_jaccard_indices_and_communities_reach_the_wanted_number():

@@ -14,6 +14,7 @@ from scimc.analysis.figures import differential as figures
 from scimc.data.bulk_names import group_of_sample
 from scimc.data.study import Bulk
 from scimc.jobs.step_files import MemoIn
+from scimc.numerics.clustering import agreement
 from tests.support.needs import shared
 from tests.support.results import results_of, scores_of, view_of
 from tests.support.studies import grouped_study, study_of
@@ -176,8 +177,8 @@ def test_agreement_from_counts_is_scikit_learns(shares):
     for ours, theirs in [
         (call_agreement.jaccard, metrics.jaccard_score),
         (call_agreement.f1, metrics.f1_score),
-        (call_agreement.adjusted_rand, metrics.adjusted_rand_score),
-        (call_agreement.normalised_mutual_information, metrics.normalized_mutual_info_score),
+        (agreement.adjusted_rand, metrics.adjusted_rand_score),
+        (agreement.mutual_information, metrics.normalized_mutual_info_score),
     ]:
         assert ours(call_agreement.contingency(wanted, found)) == pytest.approx(theirs(wanted, found), abs=1e-9)
 

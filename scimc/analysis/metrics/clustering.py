@@ -30,6 +30,7 @@ from scimc.costs import Cost
 from scimc.data.roles import LABELS
 from scimc.errors import NotApplicable
 from scimc.numerics.clustering import partitions
+from scimc.numerics.clustering.agreement import adjusted_rand, contingency, mutual_information, purity
 
 SILHOUETTE_CELLS = 3000
 ARI_MARGIN = 0.05  # a few cells on the clusters' borders move it by less
@@ -37,7 +38,7 @@ STABILITY_ROUNDS = 10
 STABILITY_SHARE = 0.5
 ONE_CLUSTER = "one cluster for all cells"
 
-Agreement = Callable[[Array, Array], float]
+Agreement = Callable[[Array], float]  # of a table of counts
 Clustered = tuple[Array, list[Array]]  # cells, and one or more clusterings of them
 
 
@@ -92,7 +93,7 @@ def silhouette(view: Evaluation) -> Measured:
 
 
 @clustering_metric("purity", "Purity", applies=has_labels, baseline=ONE_CLUSTER)
-def purity(view: Evaluation) -> Measured:
+def cluster_purity(view: Evaluation) -> Measured:
     """The share of the cells that carry the commonest label of their k-means cluster."""
     return purity_of(view, _on_components)
 
@@ -106,8 +107,9 @@ def stability(view: Evaluation) -> Measured:
     n_kept = round(STABILITY_SHARE * len(points))
     k = number_of_clusters(view, n_kept)
     subsets = [rng.permutation(len(points))[:n_kept] for _ in range(STABILITY_ROUNDS)]
+    found = [kmeans(points[kept], k, rng, starts=STARTS_A_SEED).clusters for kept in subsets]
     return _mean_and_spread(
-        [adjusted_rand(whole[kept], kmeans(points[kept], k, rng, starts=STARTS_A_SEED).clusters) for kept in subsets]
+        [adjusted_rand(contingency(whole[kept], own)) for kept, own in zip(subsets, found, strict=True)]
     )
 
 
@@ -147,30 +149,19 @@ def against_labels(view: Evaluation, agreement: Agreement, cluster: Callable[[Ev
     labelled = codes[cells] >= 0
     classes, found = codes[cells][labelled], [run[labelled] for run in runs]
     # Each resample takes another seed's clusters, so that they show both kinds of noise.
-    resamples = [agreement(classes[draw], run[draw]) for draw, run in zip(bootstrap(view, len(classes)), cycle(found))]
-    return _mean_and_spread([agreement(classes, run) for run in found])._replace(resamples=tuple(resamples))
+    draws = zip(bootstrap(view, len(classes)), cycle(found))
+    resamples = tuple(agreement(contingency(classes[draw], run[draw])) for draw, run in draws)
+    return _mean_and_spread([agreement(contingency(classes, run)) for run in found])._replace(resamples=resamples)
 
 
 def purity_of(view: Evaluation, cluster: Callable[[Evaluation], Clustered]) -> Measured:
     codes = _known_groups(view)
     sizes = np.bincount(codes[codes >= 0])
-    return against_labels(view, partitions.purity, cluster)._replace(baseline=sizes.max() / sizes.sum())
+    return against_labels(view, purity, cluster)._replace(baseline=sizes.max() / sizes.sum())
 
 
 def _mean_and_spread(values: list[float]) -> Measured:
     return Measured(float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None)
-
-
-def adjusted_rand(classes: Array, found: Array) -> float:
-    from sklearn.metrics import adjusted_rand_score
-
-    return adjusted_rand_score(classes, found)
-
-
-def mutual_information(classes: Array, found: Array) -> float:
-    from sklearn.metrics import normalized_mutual_info_score
-
-    return normalized_mutual_info_score(classes, found)
 
 
 def _on_components(view: Evaluation) -> Clustered:
@@ -198,7 +189,7 @@ def _declare_variants(
     for id, label, agreement, explanation in [
         ("ari", "ARI", adjusted_rand, f"How well {clusters_of} match your labels: 1 is perfect, 0 is chance."),
         ("nmi", "NMI", mutual_information, f"How much {clusters_of} tell about your labels, from 0 to 1."),
-        ("purity", "Purity", partitions.purity, f"The share of cells with their commonest label, in {clusters_of}."),
+        ("purity", "Purity", purity, f"The share of cells with their commonest label, in {clusters_of}."),
     ]:
         measure = partial(against_labels, agreement=agreement, cluster=cluster)
         measure.__doc__ = explanation

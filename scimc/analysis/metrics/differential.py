@@ -29,6 +29,7 @@ from scimc.arrays import Array
 from scimc.costs import Cost
 from scimc.data.study import RAW
 from scimc.errors import NotApplicable
+from scimc.numerics.clustering import agreement
 
 TOP_GENES = 300
 EVERYTHING = "calling every gene different"
@@ -96,17 +97,17 @@ def jaccard(view: Evaluation, wanted: Arrays, found: Arrays) -> Measured:
 
 def mutual_information(view: Evaluation, wanted: Arrays, found: Arrays) -> Measured:
     """How much {test}'s calls (P < 0.05) tell about those of the bulk or truth, from 0 to 1."""
-    return _of_calls(view, wanted, found, call_agreement.normalised_mutual_information)
+    return _of_calls(view, wanted, found, agreement.mutual_information)
 
 
 def adjusted_rand(view: Evaluation, wanted: Arrays, found: Arrays) -> Measured:
     """How well {test}'s calls (P < 0.05) split the genes as the bulk or truth does: 1 is perfect, 0 is chance."""
-    return _of_calls(view, wanted, found, call_agreement.adjusted_rand)
+    return _of_calls(view, wanted, found, agreement.adjusted_rand)
 
 
 def call_purity(view: Evaluation, wanted: Arrays, found: Arrays) -> Measured:
     """The share of genes whose call in the bulk or truth is the commonest among the genes that {test} calls alike."""
-    return _of_calls(view, wanted, found, call_agreement.purity)
+    return _of_calls(view, wanted, found, agreement.purity)
 
 
 def f1(view: Evaluation, wanted: Arrays, found: Arrays) -> Measured:

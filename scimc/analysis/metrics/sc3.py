@@ -14,10 +14,8 @@ from scimc.analysis.metrics.clustering import (
     ARI_MARGIN,
     ONE_CLUSTER,
     Clustered,
-    adjusted_rand,
     against_labels,
     has_labels,
-    mutual_information,
     purity_of,
 )
 from scimc.analysis.record import Analysis, OnRequest, declare
@@ -27,6 +25,7 @@ from scimc.arrays import Array
 from scimc.data.roles import LABELS
 from scimc.data.summary import Summary
 from scimc.errors import NotApplicable
+from scimc.numerics.clustering.agreement import adjusted_rand, mutual_information
 
 FEWEST_CELLS = 25  # 4% of them is one dimension
 DETECTED_PERCENT, FEWEST_GENES = (10, 90), 10

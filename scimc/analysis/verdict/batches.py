@@ -1,13 +1,13 @@
 """Whether a result's clusters follow the batches more than the biology."""
 
 import numpy as np
-from sklearn.metrics import adjusted_rand_score
 
 from scimc.analysis.clusters import clusterings
 from scimc.analysis.evaluation import Evaluation
 from scimc.analysis.verdict.models import BatchFit
 from scimc.data.roles import BATCH, CONDITION, LABELS
 from scimc.errors import NotApplicable
+from scimc.numerics.clustering.agreement import adjusted_rand, contingency
 
 
 def batch_fit(view: Evaluation) -> BatchFit | None:
@@ -22,7 +22,7 @@ def batch_fit(view: Evaluation) -> BatchFit | None:
 
     def fit(role: str) -> float:
         texts = study.texts(study.columns[role])
-        return float(np.mean([adjusted_rand_score(texts[texts != ""], run[texts != ""]) for run in runs]))
+        return float(np.mean([adjusted_rand(contingency(texts[texts != ""], run[texts != ""])) for run in runs]))
 
     biology = next((role.name for role in (LABELS, CONDITION) if role.name in study.columns), None)
     return BatchFit(batch=fit(BATCH.name), biology=fit(biology) if biology else None)

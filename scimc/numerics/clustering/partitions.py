@@ -1,4 +1,4 @@
-"""How good a partition is. The adjusted Rand index and mutual information are scikit-learn's."""
+"""How far apart the groups of a partition lie."""
 
 import numpy as np
 from scipy import sparse
@@ -7,13 +7,6 @@ from scimc.arrays import Array, spans
 from scimc.numerics.neighbours.dense import squared_distances
 
 DISTANCES_AT_ONCE = 500_000
-
-
-def purity(classes: Array, clusters: Array) -> float:
-    """The share of the points that belong to their cluster's commonest class."""
-    from sklearn.metrics.cluster import contingency_matrix
-
-    return float(contingency_matrix(classes, clusters, sparse=True).max(axis=0).sum() / len(classes))
 
 
 def silhouette(points: Array, groups: Array, among: Array | None = None) -> float:
