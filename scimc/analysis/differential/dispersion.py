@@ -41,27 +41,25 @@ class CountGrid:
 
 
 class PooledLikelihood:
-    """The conditional log-likelihood of all the genes and groups added, as a function of one dispersion."""
+    """The conditional log-likelihood of all the genes and groups tallied, as a function of one dispersion."""
 
     def __init__(self) -> None:
         self.grid = CountGrid(origin=0.01)
-        self.weights = np.zeros(len(self.grid.nodes))
-        self.sums: list[Array] = []
-        self.group_sizes: list[Array] = []
 
-    def add(self, cells: StandIns, pseudo_counts: Array) -> None:
+    def tally(self, cells: StandIns, pseudo_counts: Array) -> tuple[Array, Array, Array]:
+        """Each node's weight, and each run's sum and size."""
         weights = self.grid.weights(cells, pseudo_counts)
         used = weights.shape[1]
-        self.weights[:used] += weights.sum(axis=0)
-        self.sums.append(weights @ self.grid.nodes[:used])
-        self.group_sizes.append(cells.sums(1))
+        of_nodes = np.pad(weights.sum(axis=0), (0, len(self.grid.nodes) - used))
+        return of_nodes, weights @ self.grid.nodes[:used], cells.sums(1)
 
-    def likeliest(self) -> float:
-        sums, group_sizes = np.concatenate(self.sums), np.concatenate(self.group_sizes)
+    def likeliest(self, tallies: list[tuple[Array, Array, Array]]) -> float:
+        of_nodes, *of_runs = zip(*tallies, strict=True)
+        weights, (sums, group_sizes) = np.sum(of_nodes, axis=0), map(np.concatenate, of_runs)
 
         def loss(share: float) -> float:
             size = 1 / share - 1
-            return _log_rising(group_sizes * size, sums).sum() - self.weights @ _log_rising(size, self.grid.nodes)
+            return _log_rising(group_sizes * size, sums).sum() - weights @ _log_rising(size, self.grid.nodes)
 
         share = optimize.minimize_scalar(loss, bounds=(1e-4, 100 / 101), options={"xatol": 1e-6}).x
         return float(share / (1 - share))

@@ -1,8 +1,8 @@
 """edgeR's classic two-group test: TMM, common then tagwise dispersion, and the exact test, in blocks of genes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from scimc.analysis.differential.tmm import tmm_factors
 from scimc.analysis.differential.two_groups import TwoGroups
 from scimc.arrays import Array, spans
 from scimc.errors import NotApplicable
+from scimc.numerics.threads import map_on_threads
 
 MIN_GENES = 10
 MIN_GENE_TOTAL = 5  # only genes above it inform the common dispersion
@@ -22,6 +23,8 @@ MIN_COMMON_GENES = 500
 CACHED_ENTRIES, CACHED_GENES = 24_000, 256  # worked on at once, so that temporary arrays stay in the cache
 # edgeR's defaults: what is added to a cell of average size before a log is taken.
 ABUNDANCE_PRIOR, CHANGE_PRIOR = 2, 0.125
+
+Done = TypeVar("Done")
 
 
 class ExactTest(NamedTuple):
@@ -40,14 +43,15 @@ class _Design:
     mean_size: float
     common_size: float  # the geometric mean
 
-    def pieces(self) -> Iterator[tuple[slice, StandIns]]:
-        for genes, block in self.groups.blocks():
-            for piece, cells in self.pieces_of(block):
-                yield slice(genes.start + piece.start, genes.start + piece.stop), cells
-
-    def pieces_of(self, counts: Array) -> Iterator[tuple[slice, StandIns]]:
-        width = min(CACHED_ENTRIES // min(counts.shape[1], MOST_REAL_CELLS), CACHED_GENES)
-        return ((piece, self.condenser.stand_ins(counts[piece])) for piece in spans(len(counts), width))
+    def map(self, work: Callable[[slice, StandIns], Done], blocks: Iterable[tuple[slice, Array]]) -> list[Done]:
+        """On a few genes of these blocks at a time."""
+        width = min(CACHED_ENTRIES // min(len(self.groups.cells), MOST_REAL_CELLS), CACHED_GENES)
+        pieces = (
+            (slice(genes.start + piece.start, genes.start + piece.stop), block[piece])
+            for genes, block in blocks
+            for piece in spans(len(block), width)
+        )
+        return list(map_on_threads(lambda piece: work(piece[0], self.condenser.stand_ins(piece[1])), pieces))
 
     def log_rates(self, cells: StandIns, dispersions: Array | float, prior_count: float) -> Array:
         prior = prior_count / self.mean_size * cells.sizes
@@ -72,9 +76,12 @@ def exact_test(groups: TwoGroups, dispersion: float | None = None) -> ExactTest:
         dispersions *= np.exp2(shrunken_doublings(log_likelihoods, log_cpm, n_cells - 2))
 
     log_rates, sums = np.empty((n_genes, 2)), np.empty((n_genes, 2))
-    for genes, cells in design.pieces():
+
+    def of_groups(genes: slice, cells: StandIns) -> None:
         log_rates[genes] = design.log_rates(cells, dispersions[genes].repeat(2), CHANGE_PRIOR).reshape(-1, 2)
         sums[genes] = cells.sums(pseudo_counts(cells.pooled(), design.common_size, dispersions[genes])).reshape(-1, 2)
+
+    design.map(of_groups, groups.blocks())
     p_values = exact_p_values(sums[:, 0], sums[:, 1], n_first, n_cells - n_first, dispersions)
     return ExactTest(log_rates[:, 1] - log_rates[:, 0], log_cpm, p_values, dispersions, common, factors)
 
@@ -87,13 +94,17 @@ def _common_dispersion(design: _Design) -> float:
     middles = (2 * np.arange(n_sampled) + 1) * len(informative) // (2 * n_sampled)  # of equal stretches
     sampled = np.isin(np.arange(len(gene_totals)), informative[middles])
     sample = np.concatenate([block[sampled[genes]] for genes, block in design.groups.blocks()])
-    dispersion = 0.01  # edgeR's first guess, which it improves twice
-    for _ in range(2):
+
+    def improved(guess: float) -> float:
         likelihood = PooledLikelihood()
-        for _, cells in design.pieces_of(sample):
-            likelihood.add(cells, pseudo_counts(cells, design.common_size, dispersion))
-        dispersion = likelihood.likeliest()
-    return dispersion
+        return likelihood.likeliest(
+            design.map(
+                lambda _, cells: likelihood.tally(cells, pseudo_counts(cells, design.common_size, guess)),
+                [(slice(0, len(sample)), sample)],
+            )
+        )
+
+    return improved(improved(0.01))  # as edgeR does
 
 
 def _abundances_and_likelihoods(design: _Design, common: float) -> tuple[Array, Array]:
@@ -101,8 +112,11 @@ def _abundances_and_likelihoods(design: _Design, common: float) -> tuple[Array, 
     grid = CountGrid(origin=min(1 / candidates.max(), 1))
     terms = grid.terms(candidates)
     log_rates, log_likelihoods = np.empty(n_genes), np.empty((n_genes, len(candidates)))
-    for genes, cells in design.pieces():
+
+    def of_genes(genes: slice, cells: StandIns) -> None:
         log_rates[genes] = design.log_rates(cells.pooled(), common, ABUNDANCE_PRIOR)
         of_groups = grid.log_likelihoods(cells, pseudo_counts(cells, design.common_size, common), candidates, terms)
         log_likelihoods[genes] = of_groups[::2] + of_groups[1::2]
+
+    design.map(of_genes, design.groups.blocks())
     return log_rates + np.log2(1e6), log_likelihoods

@@ -25,16 +25,27 @@ def same_quantile(values: Array, shapes: Array, new_shapes: Array) -> Array:
     """For flat arrays of positive values and shapes, at unit scale."""
     score_at_place, place_at_score = _tables()
     centres, new_centres = shapes + 1, new_shapes + 1
-    places = np.arcsinh(np.sqrt(centres) * np.log(values / centres))
+    places = _arcsinh(np.sqrt(centres) * np.log(values / centres))
     scores = look_up(score_at_place, _rows(centres), (places - PLACES[0]) * (1 / COLUMN_STEP))
-    scores = np.arcsinh(np.sinh(scores) + np.log(shapes * new_centres / (centres * new_shapes)))
+    scores = _arcsinh(_sinh(scores) + np.log(shapes * new_centres / (centres * new_shapes)))
     places = look_up(place_at_score, _rows(new_centres), (scores - SCORES[0]) * (1 / COLUMN_STEP))
     # Below -80 the result is nothing beside a count, and underflow is slow.
-    return new_centres * np.exp(np.maximum(np.sinh(places) / np.sqrt(new_centres), -80))
+    return new_centres * np.exp(np.maximum(_sinh(places) / np.sqrt(new_centres), -80))
+
+
+def _arcsinh(values: Array) -> Array:
+    """Like `_sinh`, it takes a third of the time of numpy's, whose care for tiny values a look-up does not need."""
+    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
+
+
+def _sinh(values: Array) -> Array:
+    rising = np.exp(values)
+    return 0.5 * rising - 0.5 / rising
 
 
 def _rows(centres: Array) -> Array:
-    return (np.sqrt(1 + np.log(centres)) - 1) * (1 / ROW_STEP)
+    """The tables change so little from row to row that single precision will do."""
+    return (np.sqrt(1 + np.log(centres, dtype=np.float32)) - 1) * (1 / ROW_STEP)
 
 
 @cache

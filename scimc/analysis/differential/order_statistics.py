@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from scimc.arrays import Array
 
@@ -35,7 +36,7 @@ def order_statistics(values: Array, places: Array) -> tuple[Array, Array]:
     return found, mean_places
 
 
-@njit(cache=True, nogil=True, fastmath={"nnan", "nsz"}, error_model="numpy")
+@register_jitable(fastmath={"nnan", "nsz"}, error_model="numpy")
 def _histogram(values: Array) -> tuple[Array, Array]:
     """Each value's bin, and each bin's count; no bins if the values are all equal."""
     low = high = values[0]

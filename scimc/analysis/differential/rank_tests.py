@@ -7,6 +7,7 @@ from numba import njit
 from scipy import special
 
 from scimc.arrays import Array
+from scimc.numerics.vector_maths import subroutine
 
 
 class RankTest(NamedTuple):
@@ -16,7 +17,9 @@ class RankTest(NamedTuple):
 
 def wilcoxon(values: Array, n_first: int) -> RankTest:
     """Of genes by cells, none negative, the first cells against the rest: corrected for ties and continuity."""
-    wins, ties = _wins_and_ties(np.ascontiguousarray(values, np.float32).view(np.uint32), n_first)
+    wins, ties = np.empty((2, len(values)))
+    bits, keys = np.ascontiguousarray(values, np.float32).view(np.uint32), np.empty((2, values.shape[1]), np.uint32)
+    _wins_and_ties(bits, n_first, wins, ties, keys[0], keys[1], np.empty((4, 256), np.uint32))
     n_cells, n_pairs = float(values.shape[1]), n_first * (values.shape[1] - n_first)
     variance = n_pairs / 12 * (n_cells**3 - n_cells - ties) / (n_cells * (n_cells - 1))
     excess = np.maximum(np.abs(wins - n_pairs / 2) - 0.5, 0)
@@ -24,14 +27,14 @@ def wilcoxon(values: Array, n_first: int) -> RankTest:
 
 
 @njit(cache=True, nogil=True)
-def _wins_and_ties(bits: Array, n_first: int) -> tuple[Array, Array]:
-    """Mann and Whitney's U of the second group, and the sum of t^3 - t over ties.
+def _wins_and_ties(
+    bits: Array, n_first: int, wins: Array, ties: Array, keys: Array, spare: Array, starts: Array
+) -> None:
+    """Fills in Mann and Whitney's U of the second group, and the sum of t^3 - t over ties.
 
     Floats that are not negative sort as their bits do. Their sign bit gives way to one for the group, at the low end.
     """
     n_genes, n_cells = bits.shape
-    wins, ties = np.empty(n_genes), np.empty(n_genes)
-    keys, spare = np.empty(n_cells, np.uint32), np.empty(n_cells, np.uint32)
     for gene in range(n_genes):
         n_positive = second_zeros = 0
         for cell in range(n_cells):
@@ -39,7 +42,7 @@ def _wins_and_ties(bits: Array, n_first: int) -> tuple[Array, Array]:
             keys[np.uint32(n_positive)] = key | second
             n_positive += key != 0
             second_zeros += second & (key == 0)
-        _radix_sort(keys[:n_positive], spare[:n_positive])
+        _radix_sort(keys[:n_positive], spare[:n_positive], starts)
         # Of the current run of equal values, which starts with the zeros.
         value, n_tied, n_second = 0, n_cells - n_positive, second_zeros
         first_below = twice_wins = 0
@@ -54,13 +57,12 @@ def _wins_and_ties(bits: Array, n_first: int) -> tuple[Array, Array]:
             n_tied += 1
             n_second += code & 1
         wins[gene], ties[gene] = twice_wins / 2, cubes
-    return wins, ties
 
 
-@njit(cache=True, nogil=True)
-def _radix_sort(keys: Array, spare: Array) -> None:
+@subroutine
+def _radix_sort(keys: Array, spare: Array, starts: Array) -> None:
     """A byte at a time. On 10,000 keys it takes a third of numpy's time."""
-    starts = np.zeros((4, 256), np.uint32)
+    starts[:] = 0
     for key in keys:
         for byte in range(4):
             starts[byte, np.uint8(key >> 8 * byte)] += 1

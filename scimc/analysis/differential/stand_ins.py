@@ -47,7 +47,7 @@ class Condenser:
         # One edge lies at the geometric mean, where the pseudo-count of a zero turns negative and is cut off.
         steps = np.floor(SIZE_BINS_A_DOUBLING * (np.log2(sizes) - np.log2(sizes).mean()))
         self._size_bins = np.unique(steps, return_inverse=True)[1].astype(np.uint32)
-        self._moments = np.zeros((RATE_BINS * (int(self._size_bins.max()) + 1), 6))
+        self._n_bins = RATE_BINS * (int(self._size_bins.max()) + 1)
 
     def stand_ins(self, counts: Array) -> StandIns:
         """For genes by cells."""
@@ -55,8 +55,8 @@ class Condenser:
         if n_cells <= MOST_REAL_CELLS:
             bounds = np.append(n_cells * np.arange(n_genes)[:, None] + [0, self._n_first], counts.size)
             return StandIns(counts.astype(float).ravel(), np.tile(self._sizes, n_genes), np.ones(counts.size), bounds)
-        points = np.empty((3, n_genes * min(2 * n_cells, 8 * len(self._moments))))
-        bounds = _condense(counts, self._n_first, self._sizes, self._size_bins, self._moments, points)
+        points = np.empty((3, n_genes * min(2 * n_cells, 8 * self._n_bins)))
+        bounds = _condense(counts, self._n_first, self._sizes, self._size_bins, np.zeros((self._n_bins, 6)), points)
         counts, sizes, weights = points[:, : bounds[-1]]
         return StandIns(counts, sizes, weights, bounds)
 
