@@ -25,7 +25,7 @@ from scimc.analysis.verdict.relations import correlation_errors
 from scimc.analysis.verdict.trial import Trial
 from scimc.arrays import Array
 from scimc.data.blocks import BlockMatrix
-from scimc.data.genes import display_names
+from scimc.data.elementary import log1p
 from scimc.data.units import Units
 from scimc.numerics.linalg.decomposition import pca
 from scimc.numerics.neighbours.dense import nearest_neighbours
@@ -43,21 +43,24 @@ def mark(trial: Trial, on_trial: BlockMatrix) -> Marked:
     result = _without_copies(trial, on_trial)
     genes = mark_genes(trial, result)
     leaking = np.argsort(-genes["leak"], kind="stable")[: np.count_nonzero(genes["leak"])]
-    names = display_names(trial.sample)
-    leaks = {"n_leaking": len(leaking), "leaking": [names[gene] for gene in leaking[:GENES_NAMED]]}
-    return Marked(assess(trial, on_trial).model_copy(update=leaks), {GENE_MARKS: genes})
+    leaks = {"n_leaking": len(leaking), "leaking": [trial.gene_names[gene] for gene in leaking[:GENES_NAMED]]}
+    return Marked(_assess(trial, on_trial, result).model_copy(update=leaks), {GENE_MARKS: genes})
 
 
 def assess(trial: Trial, on_trial: BlockMatrix) -> Assessment:
+    return _assess(trial, on_trial, _without_copies(trial, on_trial))
+
+
+def _assess(trial: Trial, on_trial: BlockMatrix, result: BlockMatrix) -> Assessment:
     """Cells are scaled to one total first, so no rescaling changes the marks."""
     marking, probes, n_genes = trial.marking, trial.probes, len(trial.sample.genes)
-    result, units = _without_copies(trial, on_trial), Units(depth=float(marking.depth))
+    units = Units(depth=float(marking.depth))
     decoys, planted = np.hsplit(on_trial.read(slice(n_genes, on_trial.shape[1])), [len(marking.decoys)])
     totals = result.cell_totals
     decoy_ranks = unit_rows(row_ranks(sparse.csr_array(units.apply_to_block(decoys, totals).T)))
 
     probed = units.apply_to_block(result.take(np.concatenate([probes.variable_genes, probes.markers])), totals)
-    variable, markers = np.log1p(probed[:, : len(probes.variable_genes)]), probed[:, len(probes.variable_genes) :]
+    variable, markers = log1p(probed[:, : len(probes.variable_genes)]), probed[:, len(probes.variable_genes) :]
     likelihoods, places = cell_likelihoods(trial, result), find_places(trial)
     # With the columns and the protein that no method saw, on the scale of the counts that it did.
     seen = replace(trial.sample, counts=trial.shown)
@@ -73,7 +76,7 @@ def assess(trial: Trial, on_trial: BlockMatrix) -> Assessment:
         clusterings=mark_clusterings(view, places.hidden),
         orders=mark_orders(view, places) if trial.diagnosis.is_continuum else {},
         correlation_errors=_correlation_errors(trial, result, units),
-        effects=trial.contrasts and measure_effects(trial.contrasts, trial.given, result, display_names(trial.sample)),
+        effects=trial.contrasts and measure_effects(trial.contrasts, trial.given, result, trial.gene_names),
         batch_fit=batch_fit(view),
         cell_likelihoods=[] if likelihoods is None else likelihoods.tolist(),
         protein=measure(get_metric(PROTEIN_SCORE), view) if has_protein(view) else None,
@@ -89,7 +92,7 @@ def _correlation_errors(trial: Trial, result: BlockMatrix, units: Units) -> list
     marking = trial.marking
     if not len(marking.related):
         return []
-    logs = np.log1p(units.apply_to_block(result.take(marking.scored_genes[marking.related]), result.cell_totals))
+    logs = log1p(units.apply_to_block(result.take(marking.scored_genes[marking.related]), result.cell_totals))
     return correlation_errors(logs, marking.weights[:, marking.related], marking.correlations)
 
 

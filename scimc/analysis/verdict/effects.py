@@ -96,10 +96,11 @@ def _real_contrasts(
     if not len(levels):
         return
     by_half, as_given = [_changes(raw, half, levels) for half in members], list[_Changes]()
+    scores = _scores(raw, np.where(codes >= 0, halves, -1), by_half)
     for row, level in enumerate(levels):
         choosers, genes = np.nonzero([half.clear[row] for half in by_half])
         side = np.where(codes == level, 1, np.where(codes >= 0, -1, 0)).astype(np.int8)
-        if len(genes) and _is_real(raw, side, halves, [_Changes(*(part[row] for part in half)) for half in by_half]):
+        if len(genes) and _is_real(scores[:, row], side, halves):
             as_given = as_given or [_changes(given, half, levels) for half in members]
             facts = {
                 name: np.stack([getattr(half, name)[row, genes] for half in as_given], axis=1)
@@ -127,12 +128,20 @@ def _log_ratios(own: Array, others: Array, floors: Array) -> Array:
     return np.log2((own + floors) / (others + floors))
 
 
-def _is_real(raw: RawCounts, side: Array, halves: Array, by_half: list[_Changes]) -> bool:
-    """Genes vary together, so the error of their sum comes from the cells: each is scored on all chosen genes."""
-    gap = variance = 0.0
+def _scores(raw: RawCounts, halves: Array, by_half: list[_Changes]) -> Array:
+    """Cells by levels: each cell's score on all the genes that the other half chose."""
+    scores = np.zeros((len(halves), len(by_half[0].clear)))
     for half, choosing in enumerate(reversed(by_half)):
         weights = np.where(choosing.clear, choosing.changes / (choosing.own + choosing.others + choosing.floors), 0)
-        scores = raw.counts @ weights.astype(np.float32) / raw.totals
+        cells = np.flatnonzero(halves == half)
+        scores[cells] = raw.counts[cells] @ weights.T.astype(np.float32) / raw.totals[cells, None]
+    return scores
+
+
+def _is_real(scores: Array, side: Array, halves: Array) -> bool:
+    """Genes vary together, so the error of their sum comes from the cells."""
+    gap = variance = 0.0
+    for half in (0, 1):
         own, others = (scores[(halves == half) & (side == which)] for which in (1, -1))
         gap += own.mean() - others.mean()
         # A few cells may be alike by chance, so the smaller side is given at least the larger one's spread.

@@ -12,6 +12,7 @@ from scimc.data.blocks import BlockMatrix
 from scimc.data.roles import CONDITION
 from scimc.data.study import Study
 from scimc.data.units import cell_totals
+from scimc.numerics.neighbours.sparse_kernels import add_product
 
 SMALLEST_LEVEL = 10  # cells
 MOST_LEVELS = 100  # the smaller ones of a screen count among the rest
@@ -107,8 +108,10 @@ class RawCounts:
 
     def pseudobulk(self, members: Sparse) -> Pseudobulk:
         by_total = members.multiply(self.totals.astype(np.float32)).tocsr()
-        sums = (members @ self.counts, members @ self._squares, by_total @ self.counts)
-        counts, squares, products = (part.toarray().astype(np.float64) for part in sums)
+        counts, squares, products = (
+            add_product(weights, values, np.zeros((members.shape[0], values.shape[1])))
+            for weights, values in ((members, self.counts), (members, self._squares), (by_total, self.counts))
+        )
         totals, total_squares = ((members @ self.totals**power)[:, None] for power in (1, 2))
         return Pseudobulk(counts, squares, products, totals, total_squares)
 

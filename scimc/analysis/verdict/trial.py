@@ -18,6 +18,7 @@ from scimc.analysis.verdict.probes import Probes, choose_probes, find_groups, sh
 from scimc.analysis.verdict.relations import true_correlations
 from scimc.analysis.verdict.sizes import SCORED_ENTRIES
 from scimc.arrays import Array, Progress, Sparse, no_progress
+from scimc.data.genes import display_names
 from scimc.data.roles import DESIGN_ROLES
 from scimc.data.study import Bulk, Study
 from scimc.data.units import cell_totals
@@ -72,6 +73,10 @@ class Trial:
     @cached_property
     def hidden(self) -> sparse.csc_array:
         return sparse.csc_array(self.sample.counts - self.shown)
+
+    @cached_property
+    def gene_names(self) -> list[str]:
+        return display_names(self.sample)
 
     @cached_property
     def given(self) -> RawCounts:
