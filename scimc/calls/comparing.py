@@ -29,6 +29,7 @@ from scimc.data.study import RAW
 from scimc.errors import Refusal
 from scimc.export.annotations import on_all_genes
 from scimc.export.objects import restored_array
+from scimc.worker.warm_up import compiling_ahead
 
 # Their layouts take longer than all else, so they are made when first asked for.
 LAID_OUT = ("umap", "tsne", "clusters", "gene")
@@ -106,14 +107,15 @@ def compare(
     runner = _Runner(work, scratch, device, progress)
     runner.check_room()
     tell([*filter(None, [work.findings.on_the_sample])], shown=progress)
-    if work.spec.auto:
-        runner.run(work.pending([Kind.GROUP, Kind.HIDE, Kind.SCREEN, Kind.SHORTLIST]))
-        tell(schedule_notice(work.spec, work.dataset.summary), shown=progress)
-    work.refuse_what_cannot_run()
-    runner.run(work.pending([Kind.GROUP, Kind.HIDE, Kind.TRIAL, Kind.VERDICT]))
-    if work.verdict and work.pending():
-        tell([f"The verdict: {work.verdict.headline}"], shown=progress)
-    runner.finish()
+    with compiling_ahead():
+        if work.spec.auto:
+            runner.run(work.pending([Kind.GROUP, Kind.HIDE, Kind.SCREEN, Kind.SHORTLIST]))
+            tell(schedule_notice(work.spec, work.dataset.summary), shown=progress)
+        work.refuse_what_cannot_run()
+        runner.run(work.pending([Kind.GROUP, Kind.HIDE, Kind.TRIAL, Kind.VERDICT]))
+        if work.verdict and work.pending():
+            tell([f"The verdict: {work.verdict.headline}"], shown=progress)
+        runner.finish()
     took_part = any(StepKey(work.spec.main_fit(work.summary), name) in work.done for name in rivals(work.spec))
     if (rivals(work.spec) or work.spec.auto) and not took_part and (work.spec.verdict_only or not work.spec.imputed):
         raise Refusal(f"No method gave a result. {next(iter(work.errors.values()))}")
