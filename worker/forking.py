@@ -19,6 +19,8 @@ FOR_COMPUTING = (
 TORCH_MODULES = ("torch", "scimc.numerics.networks.training")
 # The fork server takes no arguments, so these variables tell `preload` what to import.
 AT_ONCE, AFTER_FIRST_FORK = "SCIMC_PRELOAD", "SCIMC_PRELOAD_LATER"
+# glibc would give each block's memory back and ask for it again, and a step would spend its time on page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 def process_context(start_method: str, preload: Iterable[str], *, reads_first: bool = False) -> Any:
@@ -27,6 +29,7 @@ def process_context(start_method: str, preload: Iterable[str], *, reads_first: b
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     context = multiprocessing.get_context(start_method)
     if start_method == "forkserver":
+        os.environ.update(KEEP_FREED_MEMORY | os.environ)
         rest = (*FOR_COMPUTING, *preload)
         os.environ[AT_ONCE] = " ".join(FOR_READING if reads_first else FOR_READING + rest)
         os.environ[AFTER_FIRST_FORK] = " ".join(rest if reads_first else ())
