@@ -105,7 +105,9 @@ def read_companions(
 ) -> dict[str, Any]:
     """The fields of the Study that they fill."""
 
-    def opened(what: str, source: Source, reader: Callable[..., Any], *scale: Any, named: str | None = None) -> Any:
+    def opened(
+        what: str, source: Source, reader: Callable[..., Any], *scale: Any, named: tuple[str, ...] | None = None
+    ) -> Any:
         with space.opened(what, source, results_named=named) as upload:
             part, remarks = reader(source, upload, reference, *scale)
             if isinstance(part, BlockMatrix):  # it reads from the upload, which is about to go
@@ -113,23 +115,25 @@ def read_companions(
                 part = BlockFile.open(path)
         return part, remarks
 
-    def read(what: str, *arguments: Any, named: str | None = None) -> Any:
+    def read(what: str, *arguments: Any, named: tuple[str, ...] | None = None) -> Any:
         part, remarks = opened(what, *arguments, named=named)
         notes.extend(about(what, remark) for remark in remarks)
         return part
 
     parts: dict[str, Any] = {"imputed": {}}
     if "truth" in sources:
-        parts["truth"] = read("true matrix", sources["truth"], read_truth, options.transform("truth"), named="tru")
+        parts["truth"] = read(
+            "true matrix", sources["truth"], read_truth, options.transform("truth"), named=("true", "truth")
+        )
     transforms, remarks = options.imputed_transforms(sources.get("imputed", {})), {}
     for name, source in sources.get("imputed", {}).items():
         what = f"imputed matrix {quoted(name)}"
-        parts["imputed"][name], remarks[name] = opened(what, source, read_imputed, transforms.get(name), named=name)
+        parts["imputed"][name], remarks[name] = opened(what, source, read_imputed, transforms.get(name), named=(name,))
     notes += merged_notes(remarks, "imputed matrix", "imputed matrices")
     if "network" in sources:
         parts["network"] = read("network file", sources["network"], read_network)
     if "methylation" in sources:
-        parts["methylation"] = read("methylation file", sources["methylation"], read_methylation, named="meth")
+        parts["methylation"] = read("methylation file", sources["methylation"], read_methylation, named=("meth",))
     if "protein" in sources:
         parts["protein"] = read("protein file", sources["protein"], read_protein)
     if "bulk" in sources:

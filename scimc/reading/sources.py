@@ -82,7 +82,7 @@ class Workspace:
     scratch: Path
 
     @contextmanager
-    def opened(self, what: str, *sources: Source, results_named: str | None = None) -> Iterator[Upload]:
+    def opened(self, what: str, *sources: Source, results_named: tuple[str, ...] | None = None) -> Iterator[Upload]:
         """Whatever is unpacked meanwhile is deleted afterwards."""
         with blaming(what), tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
             upload = Upload(self.limits, Path(scratch), results_named=results_named, room=Room(self.scratch))

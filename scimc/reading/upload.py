@@ -51,7 +51,7 @@ class Upload:
     limits: Limits
     scratch: Path
     layer: str | None = None  # the user's choice
-    results_named: str | None = None  # set for a matrix that is not expected to hold counts
+    results_named: tuple[str, ...] | None = None  # set for a matrix that is not expected to hold counts
     to_disk: bool = False  # set for a matrix that is expected to be dense
     room: Room | None = None  # for sparse values that do not fit the memory; it outlasts the scratch
     progress: Progress = no_progress

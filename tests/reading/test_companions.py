@@ -77,6 +77,12 @@ def test_the_truth_is_matched_by_name(tmp_path, write):
     np.testing.assert_allclose(study.truth.dense().T, SMOOTH, rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["TrueCounts", "groundtruth"])
+def test_the_truth_is_the_layer_that_says_so(tmp_path, name):
+    truth = h5ad(RAW, layers={"reconstructed": SMOOTH.T[::-1], name: SMOOTH.T})
+    np.testing.assert_allclose(read(tmp_path, RAW.text(), truth=truth).study.truth.dense().T, SMOOTH, rtol=1e-6)
+
+
 def test_a_truth_that_lacks_genes_or_cells_is_refused(tmp_path):
     with pytest.raises(Refusal, match=r"true matrix.*lacks 2 genes.*gene118"):
         read(tmp_path, RAW.text(), truth=reversed_part(RAW, n_genes=-2).text())

@@ -61,12 +61,14 @@ def check_layer(table: Table, wanted: str | None) -> None:
     raise Refusal(f"{subject} has no layer called {quoted(wanted)}. {offer}")
 
 
-def named_result(layers: Layers, result: str) -> tuple[str, Table]:
+def named_result(layers: Layers, spellings: tuple[str, ...]) -> tuple[str, Table]:
     """A result is not counts, so only its name tells it from the main matrix."""
+    wanted = [spelling.lower() for spelling in spellings]
 
     def unfitness(name: str) -> tuple[bool, bool, bool]:
-        is_other = name.rpartition("/")[2].lower() != result.lower()
-        return is_other, result.lower() not in name.lower(), naming.kind_of(naming.words_of(name)) >= Kind.UNSPLICED
+        is_other = name.rpartition("/")[2].lower() not in wanted
+        is_unlike = not any(spelling in name.lower() for spelling in wanted)
+        return is_other, is_unlike, naming.kind_of(naming.words_of(name)) >= Kind.UNSPLICED
 
     for found in _readable(layers, sorted(layers, key=unfitness)):
         return found
