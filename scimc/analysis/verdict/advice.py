@@ -81,7 +81,7 @@ class Adviser:
                 return explained("clusters explain" if purpose is Purpose.CLUSTERING else "order explains", ours, raws)
             case CorrelationMarks(error=own), CorrelationMarks(error=raw):
                 return f"its correlations are {1 - own / raw:.0%} closer to the hidden data's"
-        return f"it cuts the error by {gain(entry, self.raw):.0%} and passed the harm checks"
+        return f"it cuts the error by {gain(entry, self.raw):.0%} and passed the harm checks for this use"
 
     def _why_none_helps(self, purpose: Purpose) -> str:
         if purpose not in BETTER or not self.closer:
