@@ -11,7 +11,7 @@ import numpy as np
 from scimc.arrays import Array
 from scimc.methods.disc.network import COLUMN_PENALTY, FIRST_WIDTH, RECURRENCES
 from scimc.numerics.networks.integer_products import Rounded, Tiled, partial_product, rounded, tiled
-from scimc.numerics.vector_maths import ONE, ZERO, clamped, exp, f32, inlined, kernel, sigmoid
+from scimc.numerics.vector_maths import ONE, ZERO, clamped, exp, f32, kernel, sigmoid
 
 SELU_SLOPE, SELU_DEPTH = f32(1.0507009873554805), f32(1.7580993408473766)
 TWO = f32(2)
@@ -43,7 +43,7 @@ class Layers(NamedTuple):
     expert_sums: Array
 
 
-@inlined
+@kernel
 def _selu(value: f32) -> f32:
     return SELU_SLOPE * value if value > ZERO else SELU_DEPTH * (exp(value) - ONE)
 

@@ -137,7 +137,7 @@ def _descend_singly(
     return crowded
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 def _converge(
     gram: Array,
     common: Array,
@@ -169,7 +169,7 @@ def _converge(
     return coefficients
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 def _sweep(gram: Array, coefficients: Array, gradient: Array, order: Array, shrinkage: Array) -> float:
     """One step along each coordinate in `order`, under these L1 and L2 penalties. Returns the largest gain."""
     largest = 0.0
@@ -189,12 +189,12 @@ def _move(gram: Array, coefficients: Array, gradient: Array, j: int, value: np.f
         gradient[other] -= step * gram[j, other]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
 def _eased_share(stiffness: float, n_used: int) -> np.float32:
     return np.float32(1 - min(stiffness / max(n_used, 1), 1))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 def _undo_drift(coefficients: Array, loadings: Array, drift: float) -> None:
     """Take this much of the common part out of the fit, by the least change to the coefficients in use."""
     squares = 1e-30
@@ -204,7 +204,7 @@ def _undo_drift(coefficients: Array, loadings: Array, drift: float) -> None:
         coefficients[j] -= (coefficients[j] != 0) * loadings[j] * (drift / squares)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for j in range(len(first)):

@@ -60,7 +60,7 @@ def _fill(counts: Array, by_cell: tuple[Array, ...], by_neighbour: tuple[Array, 
     return filled
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
 def _sums_over_neighbours(counts: Array, by_neighbour: tuple[Array, ...]) -> Array:
     """Of each cell's neighbours that have a count: their number, total, weight, and weighted logs above a zero's."""
     bounds, cells, weights = by_neighbour
@@ -82,7 +82,7 @@ def _rounded_count(log_value: float, scale: float) -> float:
     return max(np.rint((math.exp(log_value) - PSEUDOCOUNT) * scale) / scale, 0.0)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 def range_of_zeros(mean: float, zero_share: float) -> tuple[float, float]:
     """Bounds of `log_value_of_zeros`, whose EM only raises the mean, and never takes the size below 5."""
     odds = zero_share / (1 + (5 / (5 + mean)) ** 5) * math.exp(min(mean, 100))
@@ -90,7 +90,7 @@ def range_of_zeros(mean: float, zero_share: float) -> tuple[float, float]:
     return min(log_mean, 0), max(log_mean, 0) / (1 + odds) + 1 / ((mean + PSEUDOCOUNT) * math.e * odds)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
 def log_value_of_zeros(seen: Array, n_zeros: int, em: bool) -> float:
     """What stands in for the neighbours' zeros, given their other counts.
 

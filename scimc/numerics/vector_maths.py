@@ -5,6 +5,7 @@ takes 8 or 16 values at a time. That holds only while nothing in it is a float64
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -12,9 +13,10 @@ from numba.extending import register_jitable
 
 f32 = np.float32
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-subroutine = register_jitable(fastmath=True, error_model="numpy")  # with no entry from Python, it compiles sooner
-inlined = njit(cache=True, forceinline=True, fastmath=True, error_model="numpy")
+# A call that is not inlined reaches another copy of the code, which rounds otherwise, in the run that compiles it.
+FAST: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "forceinline": True}
+kernel = njit(cache=True, nogil=True, **FAST)
+subroutine = register_jitable(**FAST)  # with no entry from Python, it compiles sooner
 
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 LN_2 = f32(math.log(2))
@@ -23,12 +25,12 @@ MANTISSA_BITS, EXPONENT_BIAS = 23, 127
 ROOT_HALF_BITS = f32(math.sqrt(0.5)).view(np.int32)
 
 
-@inlined
+@kernel
 def clamped(value: f32, lowest: float, highest: float) -> f32:
     return min(max(value, f32(lowest)), f32(highest))
 
 
-@inlined
+@kernel
 def exp(value: f32) -> f32:
     """Never 0 or infinite: it stays between 2^-126 and 2^126."""
     power = clamped(value / LN_2, -LARGEST_POWER, LARGEST_POWER)
@@ -39,7 +41,7 @@ def exp(value: f32) -> f32:
     return (ONE + rest * (ONE + rest * (HALF + rest * tail))) * two_to_the_whole
 
 
-@inlined
+@kernel
 def log(value: f32) -> f32:
     """Of a positive number, as a power of 2 times a factor near 1, whose log is 2 atanh(ratio)."""
     bits = f32(value).view(np.int32)
@@ -51,6 +53,6 @@ def log(value: f32) -> f32:
     return f32(np.int32(power)) * LN_2 + ratio * series
 
 
-@inlined
+@kernel
 def sigmoid(value: f32) -> f32:
     return ONE / (ONE + exp(-value))

@@ -45,7 +45,7 @@ def nnls(gram: Array, moments: Array) -> Array:
     return coefficients
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
 def _step_to_feasible(
     factor: Array, gram: Array, moments: Array, active: Array, size: int, solution: Array, coefficients: Array
 ) -> int:
@@ -70,7 +70,7 @@ def _step_to_feasible(
         _solve(factor, moments, active, size, solution)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
 def _extend_factor(factor: Array, gram: Array, active: Array, row: int) -> bool:
     """Compute one more row. False if that predictor lies in the span of those before it."""
     own = gram[active[row]]
@@ -86,7 +86,7 @@ def _extend_factor(factor: Array, gram: Array, active: Array, row: int) -> bool:
     return remainder > floor
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, forceinline=True)
 def _solve(factor: Array, moments: Array, active: Array, size: int, solution: Array) -> None:
     for a in range(size):
         value = moments[active[a]]

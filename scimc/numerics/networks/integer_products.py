@@ -14,7 +14,7 @@ import numpy as np
 
 from scimc.arrays import Array
 from scimc.numerics.networks.integer_lanes import LANES, add_products, no_sums, store_scaled
-from scimc.numerics.vector_maths import HALF, ONE, ZERO, f32, inlined, kernel
+from scimc.numerics.vector_maths import HALF, ONE, ZERO, f32, kernel
 
 LENGTH = f32(32_000)
 u64 = np.uint64  # an unsigned index spares the test for counting from the end
@@ -33,12 +33,12 @@ class Tiled(NamedTuple):
     n_rows: int
 
 
-@inlined
+@kernel
 def _unit(squares: f32) -> f32:
     return max(np.sqrt(squares), f32(1e-15)) / LENGTH
 
 
-@inlined
+@kernel
 def _nearest(value: f32) -> np.int32:
     return np.int32(np.floor(value + HALF))
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from scimc.arrays import Array
-from scimc.numerics.vector_maths import HALF, ONE, ZERO, clamped, exp, f32, inlined, kernel, log, sigmoid
+from scimc.numerics.vector_maths import HALF, ONE, ZERO, clamped, exp, f32, kernel, log, sigmoid
 
 LOG_MEAN_RANGE = (math.log(1e-5), math.log(1e6))
 THETA_RANGE = (1e-4, 1e4)
 DIGAMMA_OFFSET = 0.175
 
 
-@inlined
+@kernel
 def plain_gradients(count: f32, log_mean: f32, theta: f32) -> tuple[f32, f32, f32]:
     """Without zero inflation: by the log mean and by theta, then minus the log probability of a zero."""
     mean = exp(log_mean)
@@ -25,7 +25,7 @@ def plain_gradients(count: f32, log_mean: f32, theta: f32) -> tuple[f32, f32, f3
     return residual * theta, digamma_fall + log_ratio - residual, theta * log_ratio
 
 
-@inlined
+@kernel
 def kept_chance(count: f32, dropout_logit: f32, zero_loss: f32) -> f32:
     """The chance that the entry is no dropout, given its count."""
     return ONE if count > ZERO else sigmoid(-dropout_logit - zero_loss)
