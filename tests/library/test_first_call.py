@@ -11,9 +11,10 @@ from scimc.worker import warm_up
 
 IMPUTE = """
 import sys, numpy, scimc
-counts = numpy.random.default_rng(0).negative_binomial(1, numpy.linspace(0.1, 0.6, 200)[:, None], (200, 150))
-counts[::2, :40] *= 4
-numpy.save(sys.argv[1], scimc.impute(counts, "saver", progress=False))
+from scimc.simulation.generate import simulate
+from scimc.simulation.recipe import Simulation
+study = simulate(Simulation(cells=300, genes=300, groups=3, de_probability=0.5))
+numpy.save(sys.argv[1], scimc.impute(study.counts.toarray(), "saver", progress=False))
 """
 
 
