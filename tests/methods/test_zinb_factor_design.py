@@ -70,8 +70,9 @@ def test_columns_that_say_the_same_do_not_count_a_change_twice():
     assert kept(values_of(study), study, [Change(samples < 3, EVERYONE, genes)]) == pytest.approx(1, abs=0.05)
 
 
-def test_with_dropouts_a_change_comes_nearer_the_truth_and_observed_counts_stay():
-    rng, treated, genes = np.random.default_rng(0), np.arange(600) % 2 == 1, np.arange(4)
+def misses_with_dropouts(seed):
+    """Of a change's true size: when told the design, in the counts, and when not told."""
+    rng, treated, genes = np.random.default_rng(seed), np.arange(600) % 2 == 1, np.arange(4)
     means = np.tile(rng.lognormal(2, 0.7, 300), (600, 1))
     means[np.ix_(treated, genes)] /= 3
     truth = rng.poisson(rng.gamma(10, means / 10))
@@ -81,10 +82,15 @@ def test_with_dropouts_a_change_comes_nearer_the_truth_and_observed_counts_stay(
     assert result.chosen["dropouts"] == "yes"
     assert np.array_equal(values[counts > 0], counts[counts > 0])
     untold = values_of(study_of(counts))
-    misses = [
+    return [
         abs(kept(each, study_of(truth), [Change(treated, EVERYONE, genes)]) - 1) for each in (values, counts, untold)
     ]
-    assert misses[0] < min(0.2, *misses[1:])
+
+
+def test_with_dropouts_a_change_comes_nearer_the_truth_and_observed_counts_stay():
+    misses = np.array([misses_with_dropouts(seed) for seed in range(4)])
+    assert (misses.argmin(axis=1) == 0).all()
+    assert misses[:, 0].mean() < 0.2  # one draw of four genes lies anywhere from 0 to that
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.98, 0.02), (0.025,) * 40], ids=["even", "lopsided", "many"])
