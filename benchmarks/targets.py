@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 import psutil
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
 from benchmarks.datasets import SHARED, folder_of
@@ -33,7 +32,7 @@ from scimc.jobs.store import folder_bytes
 from scimc.methods.core.choice import DEFAULT_SET
 from scimc.methods.core.registry import get_method
 from scimc.methods.core.runner import run_method
-from scimc.numerics.threads import lend_threads
+from scimc.numerics.threads import at_most_threads, lend_threads
 
 ATLAS_SEED = 4217  # nothing was tuned on this one
 
@@ -132,13 +131,14 @@ def first_call(folder: Path) -> Iterator[Target]:
 
 
 def two_cores(folder: Path) -> Iterator[Target]:
-    """The method's fit and all its values, without reading or writing a file."""
+    """The method's fit and all its values, without reading or writing a file. Medians of three runs."""
     write_atlas(25_000, path := folder / "atlas.h5ad", seed=ATLAS_SEED)
     atlas = anndata.read_h5ad(path)
     study = Study(sparse.csr_array(atlas.X, dtype=np.float32), atlas.obs[[]], atlas.var, {})
     for method_id in DEFAULT_SET[1:]:
         warm_up(method_id)
-        one, two = (seconds_for(partial(_impute_on, cores, method_id, study)) for cores in (1, 2))
+        runs = [[seconds_for(partial(_impute_on, cores, method_id, study)) for cores in (1, 2)] for _ in range(3)]
+        one, two = np.median(runs, axis=0)
         yield at_least(
             f"{method_id} on 25,000 cells, 2 cores ({two:.0f} s) against 1 ({one:.0f} s)", 1.6, one / two, "x"
         )
@@ -146,7 +146,7 @@ def two_cores(folder: Path) -> Iterator[Target]:
 
 def _impute_on(cores: int, method_id: str, study: Study) -> None:
     lend_threads(lambda: cores)
-    with threadpool_limits(1):
+    with at_most_threads(1):
         deque(run_method(get_method(method_id), study).matrix.blocks(), maxlen=0)
 
 
