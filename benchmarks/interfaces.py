@@ -1,11 +1,13 @@
-"""The default job and all that follows it, through the API, the browser and the command line."""
+"""The default job and all that follows it, through the API, the browser, the command line and Python."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from playwright.sync_api import Page, expect, sync_playwright
 
 from benchmarks.installation import Installation
@@ -48,6 +50,19 @@ def job_through_the_api(site: Installation, files: dict[str, Path], jobs: list[s
     for kind in ("read", "hide", "trial", "verdict", "impute", "score", "embed"):
         seconds = [step["seconds"] for step in steps if step["kind"] == kind]
         yield f"Step: {kind}" + ", the slowest" * (kind in PER_MATRIX), _shown(max(seconds, default=0))
+
+
+def requests_through_the_api(site: Installation, job_id: str) -> Figures:
+    def asked(what: str, **fields: str) -> str:
+        start = time.perf_counter()
+        site.client.post(f"/api/jobs/{job_id}/{what}", data=fields).raise_for_status()
+        steps = site.wait(job_id, PATIENCE_SECONDS)["steps"]
+        assert {step["status"] for step in steps} == {"succeeded"}, steps
+        return _shown(time.perf_counter() - start)
+
+    is_made = "magic" in site.job(job_id)["results"]
+    yield "API: MAGIC's whole result, on request", "made already" if is_made else asked("results", results="magic")
+    yield "API: another pair of groups compared", asked("compare", compare="Group3,Group2")
 
 
 def results_through_the_api(site: Installation, job_id: str) -> Figures:
@@ -129,6 +144,23 @@ def through_commands(folder: Path, files: dict[str, Path], other_formats: list[P
     for output in ("magic.h5ad", "magic.csv.gz"):
         yield f"Command: impute to {output}", timed("impute", matrix, "--method", "magic", "-o", output)
     yield "Command: run", timed("run", matrix, "--labels", files["labels"], "--out", "results")
+    with_design = ("--labels", _with_design(files["labels"]))
+    yield "Command: run, with 8 samples in 2 conditions", timed("run", matrix, *with_design, "--out", "designed")
+    yield "Command: the same, --verdict-only", timed("run", matrix, *with_design, "--verdict-only", "--out", "verdict")
+
+
+def through_python(folder: Path) -> Figures:
+    """From the interpreter's start, with reading the counts that the API gave."""
+    for call in ("impute(adata, 'magic')", "compare(adata)"):
+        script = f"import anndata, scimc; adata = anndata.read_h5ad('counts.h5ad'); scimc.{call}"
+        yield f"Python: scimc.{call}", _shown(*time_command("-c", script, folder=folder, program=sys.executable))
+
+
+def _with_design(labels: Path) -> Path:
+    table, path = pd.read_csv(labels), labels.with_name("design.csv")
+    samples = table.index % 8
+    table.assign(sample=samples.map("S{}".format), condition=(samples // 4).map("C{}".format)).to_csv(path, index=False)
+    return path
 
 
 def _counts_in_other_formats(site: Installation, job_id: str) -> list[Path]:
@@ -146,11 +178,13 @@ def measure(cells: int, page: Page) -> Figures:
         with Installation(folder) as site:
             site.serve()
             yield from job_through_the_api(site, files, jobs)
+            yield from requests_through_the_api(site, jobs[0])
             yield from results_through_the_api(site, jobs[0])
             yield from through_the_browser(site, page, files, jobs[0])
             other_formats = _counts_in_other_formats(site, jobs[0])
             site.client.delete(f"/api/jobs/{jobs[0]}")
         yield from through_commands(folder, files, other_formats)
+        yield from through_python(folder)
 
 
 def print_interfaces(sizes: Sequence[int]) -> None:

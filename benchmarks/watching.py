@@ -58,8 +58,8 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def time_command(*arguments: object, folder: Path) -> Timed:
-    command = [sys.executable, "-I", "-c", LAUNCHER, str(SCIMC), *map(str, arguments)]
+def time_command(*arguments: object, folder: Path, program: str | Path = SCIMC) -> Timed:
+    command = [sys.executable, "-I", "-c", LAUNCHER, str(program), *map(str, arguments)]
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     with PeakMemory(process.pid) as memory:
         figures, output = process.communicate()
