@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from scimc.arrays import Array, Sparse
 from scimc.data.blocks import BlockMatrix
 from scimc.data.units import LOG_PER_10K
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.numerics.linalg.decomposition import randomised_svd
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.neighbours.selection import smallest
 
 WHOLE_CELL = math.log1p(9_999)  # just under it, whatever the rounding
@@ -38,7 +38,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     context.progress(0.5)
     svd = randomised_svd(data.matrix, rank, context.rng, iterations=parameters.q)
     notes.append(_spectrum_in_words(svd.values if spectrum is None else spectrum, len(svd.values)))
-    scores, by_gene = svd.scores, sparse.csc_array(data.matrix)
+    scores, by_gene = svd.scores, transposed(data.matrix).T
 
     def complete(genes: slice) -> Array:
         return _threshold_and_rescale(svd.right[:, genes].T @ scores.T, by_gene[:, genes].T, parameters.quantile).T

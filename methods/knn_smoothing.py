@@ -13,6 +13,7 @@ from scimc.data.units import NORMALISED, scale_cells
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.numerics.linalg.decomposition import truncated_svd
 from scimc.numerics.linalg.panel_products import panel_multiplier
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.neighbours.dense import APPROXIMATE_SEARCH, MOST_CANDIDATES, nearest_neighbours
 from scimc.numerics.threads import map_on_threads, run_on_threads
 
@@ -44,7 +45,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
         context.progress(step / n_steps)
 
     pool_at_own_depth = panel_multiplier(scale_cells(pool, data.totals / (pool @ data.totals)), counts.shape[1], 1)
-    by_gene = sparse.csc_array(data.matrix)
+    by_gene = transposed(data.matrix).T
     smoothed = BlockMatrix(counts.shape, lambda genes: pool_at_own_depth(by_gene[:, genes].toarray(order="C")))
     warning = (
         f"Each cell pools {k} cells, so any population of fewer than {k} is mixed with others. Lower k to keep it."

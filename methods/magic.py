@@ -10,6 +10,7 @@ from scimc.data.units import LOG_NORMALISED, scale_cells
 from scimc.methods import Context, Cost, Data, Family, Imputed, Method, MethodParameters, Shape
 from scimc.numerics.linalg.decomposition import pca
 from scimc.numerics.linalg.panel_products import panel_multiplier
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.neighbours.dense import APPROXIMATE_SEARCH, MOST_CANDIDATES, nearest_neighbours
 
 SMALLEST_AFFINITY = 1e-4
@@ -31,7 +32,7 @@ def impute(data: Data, parameters: Parameters, context: Context) -> Imputed:
     walk = _random_walk(points, parameters)
     context.progress(0.9)
     steps = parameters.t or _steps_until_settled(walk, expression, context.rng)
-    by_gene, take_step = sparse.csc_array(expression), panel_multiplier(walk, expression.shape[1], steps)
+    by_gene, take_step = transposed(expression).T, panel_multiplier(walk, expression.shape[1], steps)
 
     def diffuse(genes: slice) -> Array:
         block = by_gene[:, genes].toarray(order="C")

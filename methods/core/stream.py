@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from scimc.arrays import Array, Sparse
-from scimc.data.sparse_rows import by_rows, column_totals, rows_in, spans_among, stacked, take, take_rows
+from scimc.data.sparse_rows import column_totals, rows_in, spans_among, stacked, take, take_rows
 from scimc.data.units import COUNTS, Units
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.threads import map_on_threads
 
 
@@ -28,7 +29,7 @@ class Observed:
         """Call it once before several threads read."""
         if self._by_gene is None:
             counts = self._counts if self.shape == self._counts.shape else take(self._counts, columns=self.genes)
-            self._by_gene = by_rows(counts.T)
+            self._by_gene = transposed(counts)
         return self._by_gene
 
     def read(self, genes: slice) -> sparse.csc_array:

@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from scimc.arrays import Array, Progress, Sparse, spans
 from scimc.methods.saver.poisson_lasso import LARGEST_LINEAR, PoissonLassos, Predictors
 from scimc.numerics.linalg.panel_products import panel_multiplier
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.neighbours.sparse_kernels import add_product
 from scimc.numerics.statistics.correlation import inverse_spreads, row_moments
 from scimc.numerics.statistics.gamma_poisson import size_factors_of
@@ -28,7 +29,7 @@ class GeneRegressions:
     """Every gene starts with its mean for a prediction, and keeps it until it is fitted."""
 
     def __init__(self, counts: Sparse, training_cells: Array) -> None:
-        size_factors, by_gene = size_factors_of(counts), sparse.csr_array(counts.T)
+        size_factors, by_gene = size_factors_of(counts), transposed(counts)
         values = by_gene.data / size_factors[by_gene.indices]
         normalised = sparse.csr_array((values, by_gene.indices, by_gene.indptr), by_gene.shape)
         self._training = normalised[:, training_cells].astype(np.float32)

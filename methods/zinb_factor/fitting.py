@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from scimc.arrays import Array, Sparse
-from scimc.data.sparse_rows import by_rows, row_blocks
+from scimc.data.sparse_rows import row_blocks
 from scimc.methods import Context, Stream
 from scimc.methods.zinb_factor.mixture import Mixture
 from scimc.methods.zinb_factor.model import Columns, Prior, Side, dispersion_step, newton_step
@@ -19,6 +19,7 @@ from scimc.methods.zinb_factor.noise import Noise, within_range
 from scimc.methods.zinb_factor.parameters import Parameters
 from scimc.methods.zinb_factor.tuning import Tuned, blocks_of, tune
 from scimc.numerics.clustering.kmeans import kmeans
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.networks.rows import Rows
 from scimc.numerics.networks.training import as_array, as_tensor
 from scimc.numerics.statistics.dropout_model import Curve
@@ -50,7 +51,7 @@ def fit_factors(stream: Stream, parameters: Parameters, context: Context) -> tup
     counts = stream.of_cells(np.arange(n_fitted))
     genes = _most_deviant(counts, stream.totals[:n_fitted], parameters.tuning_genes)
     sample = counts[: parameters.tuning_cells][:, genes].toarray()
-    by_gene = Rows(by_rows(counts.T), context.device)
+    by_gene = Rows(transposed(counts), context.device)
     del counts
 
     work = np.cumsum([10 * sample.size, 2 * n_cells * len(genes), n_fitted * n_genes])

@@ -11,6 +11,7 @@ from scipy.special import gammaln, softmax
 
 from scimc.arrays import Array, Progress, Sparse, spans
 from scimc.data.blocks import BlockMatrix
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.statistics.condensing import condensed
 from scimc.numerics.statistics.correlation import row_moments
 from scimc.numerics.statistics.ragged import Ragged
@@ -31,7 +32,7 @@ def posterior_means(counts: Sparse, prior_means: Callable[[slice], Array], progr
 
     `prior_means(genes)` is genes by cells, positive, and for cells of the mean depth. No gene may be all zero.
     """
-    by_gene, size_factors = sparse.csr_array(counts.T), size_factors_of(counts)
+    by_gene, size_factors = transposed(counts), size_factors_of(counts)
     n_genes, n_cells = by_gene.shape
     powers, dispersions = np.empty(n_genes), np.empty(n_genes, np.float32)
     chunks = spans(n_genes, max(FEWEST_GENES, CHUNK_ENTRIES // n_cells))
