@@ -149,10 +149,10 @@ def through_commands(folder: Path, files: dict[str, Path], other_formats: list[P
     yield "Command: the same, --verdict-only", timed("run", matrix, *with_design, "--verdict-only", "--out", "verdict")
 
 
-def through_python(folder: Path) -> Figures:
-    """From the interpreter's start, with reading the counts that the API gave."""
-    for call in ("impute(adata, 'magic')", "compare(adata)"):
-        script = f"import anndata, scimc; adata = anndata.read_h5ad('counts.h5ad'); scimc.{call}"
+def through_python(folder: Path, files: dict[str, Path]) -> Figures:
+    """From the interpreter's start, with reading the counts."""
+    for call, argument in (("impute", "'magic'"), ("compare", f"labels={files['labels'].name!r}")):
+        script = f"import scimc; scimc.{call}(scimc.read({files['matrix'].name!r}), {argument})"
         yield f"Python: scimc.{call}", _shown(*time_command("-c", script, folder=folder, program=sys.executable))
 
 
@@ -184,7 +184,7 @@ def measure(cells: int, page: Page) -> Figures:
             other_formats = _counts_in_other_formats(site, jobs[0])
             site.client.delete(f"/api/jobs/{jobs[0]}")
         yield from through_commands(folder, files, other_formats)
-        yield from through_python(folder)
+        yield from through_python(folder, files)
 
 
 def print_interfaces(sizes: Sequence[int]) -> None:

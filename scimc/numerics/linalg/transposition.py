@@ -22,7 +22,7 @@ def transposed(matrix: Sparse) -> Sparse:
         return np.bincount(rows_in(matrix, band).indices, minlength=n_columns)
 
     lengths = np.array(list(map_on_threads(lengths_in, bands)))
-    indptr = np.append(0, lengths.sum(axis=0).cumsum()).astype(index_type(matrix.nnz))
+    indptr: Array = np.append(0, lengths.sum(axis=0).cumsum()).astype(index_type(matrix.nnz))
     starts = indptr[:-1] + lengths.cumsum(axis=0) - lengths
     data, indices = np.empty(matrix.nnz, matrix.dtype), np.empty(matrix.nnz, indptr.dtype)
 
