@@ -90,10 +90,10 @@ def fitted_cells(shape: Shape, parameters: Parameters) -> int:
 def cost(shape: Shape, parameters: Parameters) -> Cost:
     fitted_share = fitted_cells(shape, parameters) / max(shape.cells, 1)
     # Midway between data in which few genes predict others and data in which many do, which differ sixfold.
-    regressions = (0.25 + 8e-8 * shape.entries + 3e-6 * shape.nonzeros) * fitted_share
+    regressions = (0.25 + 3e-8 * shape.entries + 1.2e-6 * shape.nonzeros) * fitted_share
     regressions *= max(fitted_share * shape.cells / 1700, 1)  # with more cells, more genes get larger models
     effort = 0 if parameters.null_model else 1 if parameters.fast else 8
-    return Cost(effort * regressions + 7e-8 * shape.entries + 7e-7 * shape.nonzeros, 1.6e8 + 26 * shape.nonzeros)
+    return Cost(effort * regressions + 2.5e-8 * shape.entries + 2.5e-7 * shape.nonzeros, 1.6e8 + 26 * shape.nonzeros)
 
 
 METHOD = Method(
