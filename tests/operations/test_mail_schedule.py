@@ -64,3 +64,16 @@ def test_comparing_another_pair_brings_no_mail_and_costs_none(site, labelled):
     assert len(mails(site, job_id)) == 1
     with store.database.read() as session:
         assert session.get(Job, job_id).email == "once@example.org"
+
+
+def test_the_page_promises_a_mail_only_while_one_is_to_come(tmp_path, site, labelled):
+    with installed(tmp_path, **site.mailbox.settings) as own:
+        own.serve("--no-worker")
+        job_id = own.submit(labelled, methods="raw", email="promised@example.org")
+        assert "wait for the e-mail" in own.client.get(f"/jobs/{job_id}").text
+        worker = own.start_worker()
+        own.wait_for_step(job_id, "mail", None)
+        worker.terminate()
+        worker.wait()
+        own.client.post(f"/api/jobs/{job_id}/compare", data={"compare": "group2,group0"}).raise_for_status()
+        assert "keep its link." in own.client.get(f"/jobs/{job_id}").text
