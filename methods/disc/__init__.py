@@ -49,7 +49,8 @@ def cost(shape: Shape, parameters: Parameters) -> Cost:
     seconds = steps * (4e-3 + 5e-5 * genes + per_cell * batch_size) + 6e-7 * genes * shape.cells
     copies = 5 if parameters.training_cells else 7  # the automatic stop keeps a checkpoint
     training, predicting = 4 * copies * WEIGHTS_PER_GENE + 700 * batch_size, 8 * WEIGHTS_PER_GENE + 4 * shape.cells
-    return Cost(seconds=seconds, bytes=1e8 + genes * max(training, predicting) + 16 * shape.nonzeros)
+    per_gene = 1.5 * max(training, predicting)  # the peak that is measured, over what these arrays take
+    return Cost(seconds=seconds, bytes=1e8 + genes * per_gene + 16 * shape.nonzeros)
 
 
 METHOD = Method(
