@@ -9,6 +9,7 @@ from numba import njit
 
 from scimc.arrays import Array
 from scimc.numerics.linalg.coordinate_descent import MAX_ROUNDS, MAX_SWEEPS, shrink, shuffle
+from scimc.numerics.vector_maths import kernel
 
 # An elastic net that has used more than this share of the predictors is solved with its like, by matrix products.
 CROWDED_SHARE = 0.08
@@ -137,7 +138,7 @@ def _descend_singly(
     return crowded
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
+@kernel
 def _converge(
     gram: Array,
     common: Array,
@@ -169,7 +170,7 @@ def _converge(
     return coefficients
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
+@kernel
 def _sweep(gram: Array, coefficients: Array, gradient: Array, order: Array, shrinkage: Array) -> float:
     """One step along each coordinate in `order`, under these L1 and L2 penalties. Returns the largest gain."""
     largest = 0.0
@@ -194,7 +195,7 @@ def _eased_share(stiffness: float, n_used: int) -> np.float32:
     return np.float32(1 - min(stiffness / max(n_used, 1), 1))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
+@kernel
 def _undo_drift(coefficients: Array, loadings: Array, drift: float) -> None:
     """Take this much of the common part out of the fit, by the least change to the coefficients in use."""
     squares = 1e-30

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from scimc.arrays import Array, Progress, Sparse, spans
 from scimc.numerics.threads import map_on_threads
+from scimc.numerics.vector_maths import kernel
 
 PSEUDOCOUNT = 0.1
 BLOCK_ENTRIES = 500_000
@@ -82,7 +83,7 @@ def _rounded_count(log_value: float, scale: float) -> float:
     return max(np.rint((math.exp(log_value) - PSEUDOCOUNT) * scale) / scale, 0.0)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
+@kernel
 def range_of_zeros(mean: float, zero_share: float) -> tuple[float, float]:
     """Bounds of `log_value_of_zeros`, whose EM only raises the mean, and never takes the size below 5."""
     odds = zero_share / (1 + (5 / (5 + mean)) ** 5) * math.exp(min(mean, 100))
@@ -90,7 +91,7 @@ def range_of_zeros(mean: float, zero_share: float) -> tuple[float, float]:
     return min(log_mean, 0), max(log_mean, 0) / (1 + odds) + 1 / ((mean + PSEUDOCOUNT) * math.e * odds)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)
+@kernel
 def log_value_of_zeros(seen: Array, n_zeros: int, em: bool) -> float:
     """What stands in for the neighbours' zeros, given their other counts.
 

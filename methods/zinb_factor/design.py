@@ -14,7 +14,6 @@ from scipy import special
 from torch import Tensor
 
 from scimc.arrays import Array
-from scimc.data.sparse_rows import by_rows
 from scimc.methods import Context, Input, Stream
 from scimc.methods.zinb_factor.evidence import TINY, Changes, Sums, deviances, factor_evidence, gene_evidence
 from scimc.methods.zinb_factor.fitting import Fit
@@ -22,6 +21,7 @@ from scimc.methods.zinb_factor.model import Predictors
 from scimc.methods.zinb_factor.noise import Noise, within_range
 from scimc.methods.zinb_factor.strata import Strata
 from scimc.methods.zinb_factor.tuning import blocks_of
+from scimc.numerics.linalg.transposition import transposed
 from scimc.numerics.networks.rows import Rows
 from scimc.numerics.networks.training import as_array, as_tensor
 from scimc.numerics.threads import map_on_threads
@@ -79,7 +79,7 @@ def find_design(fit: Fit, stream: Stream, by_gene: Rows, context: Context) -> De
     strata = Strata(factors * strengths, columns, context.rng, context.device)
     tested = _tested_cells(columns.values(), by_gene.shape[1])
     if len(tested) > by_gene.shape[1]:
-        by_gene = Rows(by_rows(stream.of_cells(tested).T), context.device)
+        by_gene = Rows(transposed(stream.of_cells(tested)), context.device)
     among_tested = strata.among(tested)
     beyond_factors, plain = _evidence_by_gene(fit, by_gene, tested, stream.totals, among_tested, context)
 
