@@ -6,6 +6,7 @@ import subprocess
 from contextlib import contextmanager
 
 import anndata
+import psutil
 import pytest
 
 from benchmarks.services import wait_for
@@ -49,6 +50,9 @@ def test_steps_end_and_jobs_can_be_cancelled_and_deleted(tmp_path, labelled):
 
         fill(site.data_dir)
         assert site.client.post(f"/api/jobs/{jobs[1]}/cancel").json()["status"] == "cancelled"
+        # Stopping that step frees room, which the other must not get.
+        wait_for(lambda: not psutil.pid_exists(waiting.arrivals()[0]), "the cancelled step to stop")
+        fill(site.data_dir)
 
         def error_on_a_disk_kept_full():
             fill(site.data_dir)
